@@ -1,0 +1,108 @@
+"""The Anthropic Messages API, streamed or not. Every answer costs 100 tokens in and 10 out."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+import uuid
+from typing import TYPE_CHECKING, Any
+
+from ..script import Call, Conversation, Fail, Say, decide
+
+if TYPE_CHECKING:
+    from ..server import Exchange
+
+DEFERRED_TOOL = re.compile(r"^mcp__[\w-]+$", re.MULTILINE)  # named in a text, not in `tools`
+ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
+
+
+def matches(path: str) -> bool:
+    return "/v1/messages" in path
+
+
+def respond(exchange: Exchange) -> None:
+    if "count_tokens" in exchange.path:
+        exchange.send_json({"input_tokens": 100})
+        return
+    wants_title = "format" in exchange.body.get("output_config", {})
+    reply = Say(['{"title": "Scripted"}']) if wants_title else decide(_read(exchange.body))
+    if isinstance(reply, Fail):
+        kind = ERROR_TYPES.get(reply.status, "api_error")
+        error = {"type": kind, "message": f"scripted failure {reply.status}"}
+        exchange.send_json({"type": "error", "error": error}, reply.status)
+        return
+    message = _message(exchange.body["model"], reply)
+    if exchange.body.get("stream"):
+        _stream(exchange, message, reply)
+    else:
+        exchange.send_json(message)
+
+
+def _read(body: dict[str, Any]) -> Conversation:
+    tools = {tool["name"]: tool.get("input_schema", {}) for tool in body.get("tools", [])}
+    conversation = Conversation(tools=tools)
+    for message in body["messages"]:
+        for block in _blocks(message["content"]):
+            for name in DEFERRED_TOOL.findall(block.get("text", "")):
+                tools.setdefault(name, {})
+            match block["type"]:
+                case "text" if message["role"] == "user":
+                    conversation.add_user_text(block["text"])
+                case "image":
+                    conversation.images += 1
+                case "tool_result":
+                    parts = _blocks(block.get("content", ""))
+                    conversation.tool_results.append("".join(p.get("text", "") for p in parts))
+    return conversation
+
+
+def _blocks(content: str | list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _message(model: str, reply: Say | Call) -> dict[str, Any]:
+    unique = uuid.uuid4().hex
+    block: dict[str, Any]
+    if isinstance(reply, Call):
+        block = {
+            "type": "tool_use",
+            "id": f"toolu_{unique}",
+            "name": reply.name,
+            "input": reply.arguments,
+        }
+    else:
+        block = {"type": "text", "text": "".join(reply.chunks)}
+    return {
+        "id": f"msg_{unique}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [block],
+        "stop_reason": "tool_use" if isinstance(reply, Call) else "end_turn",
+        "stop_sequence": None,
+        "usage": {"input_tokens": 100, "output_tokens": 10},
+    }
+
+
+def _stream(exchange: Exchange, message: dict[str, Any], reply: Say | Call) -> None:
+    def send(kind: str, **fields: Any) -> None:
+        exchange.send_event({"type": kind, **fields}, kind)
+
+    block = message["content"][0]
+    usage = {**message["usage"], "output_tokens": 0}
+    exchange.start_events()
+    send("message_start", message={**message, "content": [], "stop_reason": None, "usage": usage})
+    if isinstance(reply, Call):
+        send("content_block_start", index=0, content_block={**block, "input": {}})
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
+        send("content_block_delta", index=0, delta=delta)
+    else:
+        send("content_block_start", index=0, content_block={**block, "text": ""})
+        for chunk in reply.chunks:
+            send("content_block_delta", index=0, delta={"type": "text_delta", "text": chunk})
+            time.sleep(reply.pause)
+    send("content_block_stop", index=0)
+    ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    send("message_delta", delta=ending, usage=message["usage"])
+    send("message_stop")
