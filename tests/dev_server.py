@@ -1,0 +1,98 @@
+"""A real `langgraph dev` on loopback."""
+
+import http.client
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+from tests.hosts import ROOT, TIMEOUT
+from tests.waiting import eventually
+
+NO_OUTSIDE_CALLS = {
+    "LANGGRAPH_CLI_NO_ANALYTICS": "1",
+    "LANGGRAPH_NO_VERSION_CHECK": "true",
+    "LANGSMITH_TRACING": "false",
+}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def anchored(config_path):
+    """The configuration with absolute paths, since the server reads them from its own folder."""
+    config = json.loads(config_path.read_text())
+
+    def anchor(entry):
+        if isinstance(entry, dict):
+            return entry | {"path": anchor(entry["path"])}
+        is_path = entry.startswith(".") or entry.partition(":")[0].endswith(".py")
+        return os.path.normpath(config_path.parent / entry) if is_path else entry
+
+    config["graphs"] = {name: anchor(entry) for name, entry in config["graphs"].items()}
+    config["dependencies"] = [anchor(entry) for entry in config.get("dependencies", ["."])]
+    if isinstance(config.get("env"), str):
+        del config["env"]  # a developer's .env may hold real keys
+    return config
+
+
+class DevServer:
+    """Serves the langgraph.json at `config`, and keeps its threads in `folder`."""
+
+    def __init__(self, folder, config, env=None):
+        folder.mkdir(parents=True)
+        (folder / "langgraph.json").write_text(json.dumps(anchored(Path(config).resolve())))
+        self.folder = folder
+        self.env = {**(os.environ if env is None else env), **NO_OUTSIDE_CALLS}
+        self.env |= {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.process = None
+
+    @property
+    def log(self):
+        """All that the server has written, across restarts."""
+        return (self.folder / "server.log").read_text(errors="replace")
+
+    def start(self):
+        program = Path(sys.executable).with_name("langgraph")
+        with (self.folder / "server.log").open("a") as log:
+            self.process = subprocess.Popen(
+                [program, "dev", "--no-browser", "--no-reload", "--port", str(self.port)],
+                cwd=self.folder,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        eventually(self._is_ready, timeout=TIMEOUT)
+        return self
+
+    def stop(self):
+        """Stop as Ctrl-C does, which saves the threads."""
+        if self.process is None:
+            return
+        self.process.send_signal(signal.SIGINT)
+        try:
+            self.process.wait(30)
+        finally:
+            self.process.kill()
+
+    def restart(self):
+        self.stop()
+        return self.start()
+
+    def _is_ready(self):
+        assert self.process.poll() is None, f"langgraph dev ended:\n{self.log}"
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=5)
+        with suppress(OSError), closing(connection):
+            connection.request("GET", "/ok")
+            return connection.getresponse().status == 200
+        return False
