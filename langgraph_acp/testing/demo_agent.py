@@ -1,0 +1,289 @@
+"""The `demo` agent: a scripted ACP agent, for trying the library with no account.
+
+It understands "write TEXT to FILE", "run COMMAND", "call TOOL {json}" and "what do you remember".
+It is run by path as a child process, so it imports only the standard library.
+"""
+
+import itertools
+import json
+import os
+import queue
+import re
+import sys
+import threading
+import uuid
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+NOTICE = "(This is the scripted demo agent; no model is involved.)"
+SETTINGS = {"model": "scripted", "mode": "default"}
+OPTIONS = [
+    {"id": key, "name": key, "category": key, "type": "select", "currentValue": value}
+    | {"options": [{"value": value, "name": value}]}
+    for key, value in SETTINGS.items()
+]
+CAPABILITIES = {
+    "promptCapabilities": {"image": True},
+    "mcpCapabilities": {"acp": True},
+    "sessionCapabilities": {"resume": {}, "close": {}, "fork": {}},
+}
+CHOICES = [{"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_once", "reject_once")]
+
+MESSAGE = re.compile(r'\s*<message from="([^"]*)"[^>]*>(.*)</message>\s*', re.DOTALL)
+NOTE = re.compile(r"\s*<[a-z]+(-[a-z]+)*[ >]")
+FORMAT = re.compile(r"<response-format>(.*?)</response-format>", re.DOTALL)
+WRITE = re.compile(r"\bwrite (.+) to (\S+?)[.!]?(?:\s|$)", re.IGNORECASE)
+RUN = re.compile(r"\brun (.+)", re.IGNORECASE)
+
+output_lock = threading.Lock()
+request_ids = itertools.count()
+replies: dict[int, queue.SimpleQueue[Json]] = {}
+
+
+class Cancelled(Exception):
+    """The client cancelled the turn."""
+
+
+def send(**frame: Any) -> None:
+    with output_lock:
+        print(json.dumps({"jsonrpc": "2.0", **frame}), flush=True)
+
+
+def instruction_in(texts: list[str]) -> str:
+    """The last thing that a person said, else that anyone said; "" if there are only notes."""
+    texts = [FORMAT.sub("", text).strip("\u200b \n") for text in texts]
+    messages = [found for text in texts if (found := MESSAGE.fullmatch(text))]
+    human = [found[2] for found in messages if found[1].lower() in ("user", "human")]
+    plain = [text for text in texts if text and not NOTE.match(text)]
+    return (plain or human or [found[2] for found in messages] or [""])[-1].strip()
+
+
+def example(schema: Any, root: Json, flag: bool, depth: int = 0) -> Any:
+    """A value that fits the usual JSON Schema keywords, with `flag` for every boolean."""
+    if not isinstance(schema, dict) or depth > 20:
+        return None
+    if "$ref" in schema:
+        target = root
+        for key in schema["$ref"].split("/")[1:]:
+            target = target[key]
+        return example(target, root, flag, depth + 1)
+    if "const" in schema or "enum" in schema:
+        return schema.get("enum", [schema.get("const")])[0]
+    is_deep = depth > 5  # from here on take the smallest value, so that recursive schemas end
+    if branches := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
+        return example(branches[-1 if is_deep else 0], root, flag, depth + 1)
+    kind = schema.get("type", "object")
+    match kind[0] if isinstance(kind, list) else kind:
+        case "object":
+            fields = schema.get("properties", {})
+            names = schema.get("required", []) if is_deep else fields
+            return {name: example(fields.get(name), root, flag, depth + 1) for name in names}
+        case "array":
+            count = schema.get("minItems") or (0 if is_deep else min(1, schema.get("maxItems", 1)))
+            items = schema.get("prefixItems") or [schema.get("items")] * count
+            return [example(item, root, flag, depth + 1) for item in items]
+        case "string":
+            return "scripted demo".ljust(schema.get("minLength", 0), ".")[: schema.get("maxLength")]
+        case "integer" | "number":
+            low = schema.get("minimum", schema.get("exclusiveMinimum"))
+            high = schema.get("maximum", schema.get("exclusiveMaximum"))
+            if low is None or high is None:
+                return low + 1 if low is not None else high - 1 if high is not None else 1
+            return (low + high) // 2 if kind == "integer" else (low + high) / 2
+        case other:
+            return flag if other == "boolean" else None
+
+
+def session_file(session_id: str) -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "langgraph-acp/demo")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder / f"{Path(session_id).name}.json"
+
+
+class Session:
+    def __init__(self, session_id: str, turns: list[Json], params: Json) -> None:
+        self.id = session_id
+        self.turns = turns  # each has "told", and maybe "unfinished" and "structured"
+        self.cwd = Path(params["cwd"]).resolve()
+        servers = {server["name"]: server.get("serverId") for server in params["mcpServers"]}
+        self.server_id = servers.get("langgraph")
+        self.cancelled = threading.Event()
+
+    def save(self) -> None:
+        draft = session_file(self.id).with_suffix(f".{os.getpid()}")
+        draft.touch(mode=0o600)
+        draft.write_text(json.dumps(self.turns))
+        draft.replace(session_file(self.id))
+
+    def update(self, kind: str, /, **fields: Any) -> None:
+        params = {"sessionId": self.id, "update": {"sessionUpdate": kind, **fields}}
+        send(method="session/update", params=params)
+
+    def request(self, method: str, /, **params: Any) -> Json:
+        request_id = next(request_ids)
+        reply = replies[request_id] = queue.SimpleQueue()
+        send(id=request_id, method=method, params={"sessionId": self.id, **params})
+        while not self.cancelled.is_set():
+            try:
+                frame = reply.get(timeout=0.05)
+            except queue.Empty:
+                continue
+            return dict(frame.get("result") or frame)
+        raise Cancelled
+
+    def take_turn(self, request_id: Any, blocks: list[Json]) -> None:
+        try:
+            send(id=request_id, result=self.respond(blocks))
+        except Cancelled:
+            send(id=request_id, result={"stopReason": "cancelled"})
+        except Exception as error:  # the client must not be left waiting
+            send(id=request_id, error={"code": -32603, "message": repr(error)})
+
+    def respond(self, blocks: list[Json]) -> Json:
+        texts = [block["text"] for block in blocks if block["type"] == "text"]
+        prompt, told = "\n".join(texts), instruction_in(texts)
+        was_rejected = prompt.lstrip().startswith("<permission-rejected")
+        unfinished = self.turns[-1].get("unfinished", "") if self.turns else ""
+        task = told or ("" if was_rejected else unfinished)
+        turn: Json = {"told": told, "unfinished": task}
+        self.turns.append(turn)
+        self.save()
+
+        answer = "Understood: I left that undone." if was_rejected and not task else self.act(task)
+        if images := sum(block["type"] == "image" for block in blocks):
+            answer += f" I received {images} image(s)."
+        answer += f" {NOTICE}"
+        if wanted := FORMAT.findall(prompt):
+            schema = json.loads(wanted[-1].strip().splitlines()[-1])
+            is_repeat = any(past.get("structured") for past in self.turns)
+            answer, turn["structured"] = json.dumps(example(schema, schema, is_repeat)), True
+        del turn["unfinished"]
+        self.save()
+
+        words = re.findall(r"\S+\s*", answer)
+        for word in words:
+            if self.cancelled.is_set():
+                raise Cancelled
+            self.update("agent_message_chunk", content={"type": "text", "text": word})
+        self.update("cursor_update", cursorId=f"after:{len(self.turns)}", capabilities={"fork": {}})
+        read, written = len(prompt.split()), len(words)
+        usage = {"inputTokens": read, "outputTokens": written, "totalTokens": read + written}
+        return {"stopReason": "end_turn", "usage": usage}
+
+    def act(self, task: str) -> str:
+        tools = self.mcp("tools/list", {})["result"]["tools"] if self.server_id else []
+        named = [tool for tool in tools if re.search(rf"\b{re.escape(tool['name'])}\b", task)]
+        if named:
+            return self.call(min(named, key=lambda tool: task.find(tool["name"])), task)
+        if found := WRITE.search(task):
+            return self.write(found[1].strip("\"'`"), found[2].strip("\"'`"))
+        if found := RUN.search(task):
+            command = found[1].strip("` ")
+            if not self.ask(command, name="run", kind="execute", rawInput={"command": command}):
+                return f"I was not allowed to run `{command}`."
+            return f"I only pretended to run `{command}`."
+        earlier = ", ".join(f'"{turn["told"]}"' for turn in self.turns[:-1] if turn["told"])
+        if re.search(r"\b(remember|recall)\b", task, re.IGNORECASE):
+            return f'You said: "{task}". From earlier I remember {earlier or "nothing"}.'
+        return f'You said: "{task}".' if task else f"So far I was told {earlier or 'nothing'}."
+
+    def write(self, text: str, name: str) -> str:
+        path = (self.cwd / name).resolve()
+        if not path.is_relative_to(self.cwd) or path.is_dir():
+            return f"I write only files inside {self.cwd}, so I left {name} alone."
+        old = path.read_text(errors="replace") if path.exists() else None
+        details = {
+            "rawInput": {"path": str(path), "text": text},
+            "locations": [{"path": str(path)}],
+            "content": [{"type": "diff", "path": str(path), "oldText": old, "newText": text}],
+        }
+        if not self.ask(f"Write {name}", name="write", kind="edit", **details):
+            return f"I was not allowed to write {name}."
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return f'I wrote "{text}" to {name}.'
+
+    def ask(self, title: str, **fields: Any) -> bool:
+        call = {"toolCallId": uuid.uuid4().hex, "title": title, **fields}
+        self.update("tool_call", status="pending", **call)
+        reply = self.request("session/request_permission", toolCall=call, options=CHOICES)
+        if reply["outcome"]["outcome"] == "cancelled":
+            raise Cancelled
+        is_allowed: bool = reply["outcome"]["optionId"] == "allow_once"
+        status = "completed" if is_allowed else "failed"
+        self.update("tool_call_update", toolCallId=call["toolCallId"], status=status)
+        return is_allowed
+
+    def call(self, tool: Json, task: str) -> str:
+        name, schema, call_id = tool["name"], tool["inputSchema"], uuid.uuid4().hex
+        try:
+            arguments = json.JSONDecoder().raw_decode(task, task.index("{"))[0]
+        except ValueError:
+            arguments = example(schema, schema, False)
+        title = f"mcp__langgraph__{name}"
+        self.update("tool_call", toolCallId=call_id, title=title, name=title, rawInput=arguments)
+        reply = self.mcp("tools/call", {"name": name, "arguments": arguments}, toolCallId=call_id)
+        result = reply.get("result") or {"isError": True, "content": [{"text": str(reply)}]}
+        text = "".join(block.get("text", "") for block in result["content"])
+        status = "failed" if result.get("isError") else "completed"
+        content = [{"type": "content", "content": {"type": "text", "text": text}}]
+        self.update("tool_call_update", toolCallId=call_id, status=status, content=content)
+        return f"I called {name}, which answered: {text}"
+
+    def mcp(self, method: str, params: Json, **link: str) -> Json:
+        message = {"serverId": self.server_id, "requestId": uuid.uuid4().hex, "method": method}
+        return self.request("mcp/message", **message | {"params": params} | link)
+
+
+def handle(sessions: dict[str, Session], frame: Json) -> Json | None:
+    """The reply's result or error, or None where it comes later or never."""
+    params = frame.get("params") or {}
+    session_id = params.get("sessionId", "")
+    match frame["method"]:
+        case "initialize":
+            about = {"agentInfo": {"name": "demo", "version": "1"}, "protocolVersion": 1}
+            return {"result": {"agentCapabilities": CAPABILITIES, **about}}
+        case "session/new" | "session/resume" | "session/fork" as method:
+            turns = json.loads(session_file(session_id).read_text()) if session_id else []
+            if cursor := params.get("cursorId"):
+                turns = turns[: int(cursor.removeprefix("after:"))]
+            session_id = session_id if method == "session/resume" else f"demo-{uuid.uuid4().hex}"
+            sessions[session_id] = Session(session_id, turns, {"mcpServers": []} | params)
+            sessions[session_id].save()
+            return {"result": {"sessionId": session_id, "configOptions": OPTIONS}}
+        case "session/set_config_option" if SETTINGS.get(params["configId"]) == params["value"]:
+            return {"result": {"configOptions": OPTIONS}}
+        case "session/set_config_option":
+            return {"error": {"code": -32602, "message": f"The demo offers only {SETTINGS}"}}
+        case "session/prompt":
+            session, arguments = sessions[session_id], (frame["id"], params["prompt"])
+            session.cancelled.clear()
+            threading.Thread(target=session.take_turn, args=arguments, daemon=True).start()
+            return None
+        case "session/cancel" | "session/close":
+            sessions[session_id].cancelled.set()
+            return {"result": {}}
+    return {"error": {"code": -32601, "message": "Method not found"}}
+
+
+def main() -> None:
+    sessions: dict[str, Session] = {}
+    for line in sys.stdin.buffer:
+        frame = json.loads(line)
+        if "method" not in frame:
+            if waiting := replies.pop(frame["id"], None):
+                waiting.put(frame)
+            continue
+        try:
+            reply = handle(sessions, frame)
+        except (FileNotFoundError, KeyError):
+            reply = {"error": {"code": -32002, "message": "Session not found"}}
+        if reply and "id" in frame:
+            send(id=frame["id"], **reply)
+    os._exit(0)  # a turn's thread may hold stdout, which would abort a normal exit
+
+
+if __name__ == "__main__":
+    main()
