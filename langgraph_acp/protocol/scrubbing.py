@@ -1,0 +1,87 @@
+"""Makes what an agent says safe to keep: secrets masked, and nothing that a saver would refuse."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+MASK = "**********"
+_MAX_DEPTH = 64
+
+
+def valid_unicode(text: str) -> str:
+    """Join surrogate pairs, and replace the halves that stay alone."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+class Scrubber:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._secrets: list[str] = []
+        self._pattern: re.Pattern[str] | None = None
+        for secret in secrets:
+            self.add(secret)
+
+    def add(self, secret: str) -> None:
+        # A key read from a file often keeps its newline, and tools echo it JSON-escaped.
+        if plain := secret.strip():
+            forms = {*self._secrets, plain, json.dumps(plain)[1:-1]}
+            self._secrets = sorted(forms, key=len, reverse=True)
+            self._pattern = re.compile("|".join(map(re.escape, self._secrets)))
+
+    def text(self, text: str) -> str:
+        text = valid_unicode(text)
+        return self._pattern.sub(MASK, text) if self._pattern else text
+
+    def value(self, value: Any, depth: int = 0) -> Any:
+        """Scrub every string in a JSON value."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict | list) and depth == _MAX_DEPTH:
+            return "(nested too deeply)"
+        if isinstance(value, dict):
+            return {self.text(key): self.value(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.value(item, depth + 1) for item in value]
+        too_large = isinstance(value, int) and value.bit_length() > 63
+        if too_large or (isinstance(value, float) and not math.isfinite(value)):
+            return str(value)
+        return value
+
+    def split(self, text: str) -> tuple[str, str]:
+        """Split streamed text into what is safe to show, and an end that more text may complete."""
+        half = text[-1] if "\ud800" <= text[-1:] <= "\udbff" else ""
+        text = valid_unicode(text.removesuffix(half))
+        if self._pattern is None:
+            return text, half
+        cut = min(_open_end(text, secret) for secret in self._secrets)
+        for match in self._pattern.finditer(text):
+            if match.start() < cut < match.end():
+                cut = match.start()
+        return self._pattern.sub(MASK, text[:cut]), text[cut:] + half
+
+
+def _open_end(text: str, secret: str) -> int:
+    """Where the text's end starts to spell the secret without finishing it."""
+    start = text.find(secret[0], max(0, len(text) - len(secret) + 1))
+    while start >= 0 and not secret.startswith(text[start:]):
+        start = text.find(secret[0], start + 1)
+    return len(text) if start < 0 else start
+
+
+class TextStream:
+    """Scrubs text that arrives in pieces, where a cut may fall inside a secret or an emoji."""
+
+    def __init__(self, scrubber: Scrubber) -> None:
+        self._scrubber = scrubber
+        self._held = ""
+
+    def feed(self, piece: str) -> str:
+        shown, self._held = self._scrubber.split(self._held + piece)
+        return shown
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return self._scrubber.text(held)

@@ -1,0 +1,118 @@
+"""A tool call that the agent reports in pieces, and what the pieces add up to. No I/O."""
+
+import shlex
+from dataclasses import dataclass, field
+from typing import Self
+
+from .values import JSONObject, as_object, as_text, dig, digest, objects_in
+
+KINDS = (
+    *("read", "edit", "delete", "move", "search", "execute"),
+    *("think", "fetch", "switch_mode", "other"),
+)
+_PROSE_FIELDS = frozenset({"description", "justification", "reason", "explanation", "instruction"})
+
+
+class CallReport:
+    """All that the agent has said of one call, in ACP's fields."""
+
+    def __init__(self, call_id: str) -> None:
+        self._fields: JSONObject = {"toolCallId": call_id}
+        self._terminal: list[str] = []
+
+    @property
+    def status(self) -> str:
+        return as_text(self._fields.get("status")) or "pending"
+
+    @property
+    def is_over(self) -> bool:
+        return self.status in ("completed", "failed")
+
+    def merge(self, update: JSONObject) -> None:
+        """Lay an update over the report. An empty value never replaces a full one."""
+        meta = as_object(self._fields.get("_meta")) | as_object(update.get("_meta"))
+        if output := as_text(dig(meta.pop("terminal_output_delta", None), "data")):
+            self._terminal.append(output)
+        self._fields |= {key: value for key, value in update.items() if value} | {"_meta": meta}
+
+    def fields(self) -> JSONObject:
+        # Terminal output is joined only at the end: a long one would be copied at every update.
+        if self._terminal and self.is_over:
+            return self._fields | {"rawOutput": "".join(self._terminal)}
+        return self._fields
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A call in the same terms for every agent."""
+
+    id: str
+    name: str = ""  # `mcp__SERVER__TOOL` for an MCP tool
+    kind: str = "other"
+    title: str = ""
+    status: str = "pending"
+    args: JSONObject = field(default_factory=dict)
+    command: str | None = None
+    command_cwd: str | None = None  # where the command runs, if the agent names a folder
+    paths: tuple[str, ...] = ()
+    diffs: tuple[JSONObject, ...] = ()  # each has `path`, `old_text` and `new_text`
+    output: str = ""
+
+    @classmethod
+    def read(cls, fields: JSONObject) -> Self:
+        """Read a call whose fields mean what the protocol says."""
+        kind = fields["kind"] if fields.get("kind") in KINDS else "other"
+        raw_input = fields.get("rawInput")
+        args = (
+            raw_input if isinstance(raw_input, dict) else {"input": raw_input} if raw_input else {}
+        )
+        content = objects_in(fields.get("content"))
+        diffs = tuple(_diff(item) for item in content if item.get("type") == "diff")
+        places = [
+            as_text(item.get("path")) for item in (*objects_in(fields.get("locations")), *diffs)
+        ]
+        texts = [as_text(dig(item, "content", "text")) for item in content]
+        return cls(
+            id=as_text(fields.get("toolCallId")),
+            name=as_text(fields.get("name")),
+            kind=kind,
+            title=as_text(fields.get("title")),
+            status=as_text(fields.get("status")) or "pending",
+            args=args,
+            command=_command(args.get("command")) if kind == "execute" else None,
+            command_cwd=as_text(args.get("cwd")) or None,
+            paths=tuple(dict.fromkeys(filter(None, places))),
+            diffs=diffs,
+            output=as_text(fields.get("rawOutput")) or "\n".join(filter(None, texts)),
+        )
+
+    @property
+    def label(self) -> str:
+        return self.name or self.title or self.kind
+
+    @property
+    def identity(self) -> str | None:
+        """The same for two requests to do the same thing; `None` if too little is known."""
+        # Only an agent's own tools have prose: an MCP tool's `description` is an argument.
+        prose = frozenset() if self.kind == "other" else _PROSE_FIELDS
+        if args := {key: value for key, value in self.args.items() if key not in prose}:
+            tool = self.label if self.kind == "other" else None
+            return digest([self.kind, tool, args, self.paths, self.diffs])
+        if self.title or self.paths:
+            return digest([self.kind, self.title, self.paths, self.diffs])
+        return None
+
+
+def _diff(item: JSONObject) -> JSONObject:
+    old = item.get("oldText")
+    return {
+        "path": as_text(item.get("path")),
+        "old_text": old if isinstance(old, str) else None,
+        "new_text": as_text(item.get("newText")),
+    }
+
+
+def _command(value: object) -> str | None:
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return shlex.join(value) or None
+    return as_text(value) or None

@@ -1,0 +1,276 @@
+"""Folds a turn's session updates into events and steps. No I/O.
+
+A step is what a chat model would call one message: some text, then the tool calls that follow it.
+Everything that leaves this module has been scrubbed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .scrubbing import Scrubber, TextStream
+from .tool_calls import CallReport, ToolCall
+from .values import JSONObject, as_object, as_text, dig
+
+Event = JSONObject
+
+# A reader this far behind gains nothing from single tokens, so it gets them joined.
+_BACKLOG = 256
+
+
+@dataclass
+class Step:
+    id: str
+    pieces: list[str] = field(default_factory=list)
+    images: list[JSONObject] = field(default_factory=list)
+    call_ids: list[str] = field(default_factory=list)
+
+
+class Transcript:
+    """
+    Attributes:
+        cursor: The newest place at which the session can be forked.
+        cost: The newest running cost that the agent reported, as `amount` and `currency`.
+        annotated: The updates, other than tool calls, that carried a `_meta`.
+        is_heard: Whether the agent has shown that it got the prompt.
+        has_content: Whether it has said anything or called a tool.
+        last_message_id: The agent's own id for the message that it sent last.
+    """
+
+    def __init__(
+        self,
+        id_prefix: str,
+        scrubber: Scrubber,
+        read_call: Callable[[JSONObject], ToolCall],
+        earlier_message_id: object = None,
+    ) -> None:
+        self.cursor: str | None = None
+        self.cost: JSONObject | None = None
+        self.annotated: list[JSONObject] = []
+        self.is_heard = False
+        self.has_content = False
+        self.last_message_id: object = None
+        self._id_prefix = id_prefix
+        self._scrubber = scrubber
+        self._read_call = read_call
+        self._earlier_message_id = earlier_message_id
+        self._text = TextStream(scrubber)
+        self._thought = TextStream(scrubber)
+        self._step_count = 0
+        self._step = self._new_step()
+        self._earlier_steps: list[Step] = []
+        self._reports: dict[str, CallReport] = {}
+        self._running: dict[str, None] = {}
+        self._events: list[Event] = []
+
+    @property
+    def step_id(self) -> str:
+        return self._step.id
+
+    @property
+    def text(self) -> str:
+        """What the agent has said since its last tool call."""
+        return "" if self._step.call_ids else "".join(self._step.pieces)
+
+    @property
+    def ends_in_words(self) -> bool:
+        return not self._step.call_ids and bool(self._step.pieces or self._step.images)
+
+    @property
+    def has_running_calls(self) -> bool:
+        return bool(self._running)
+
+    def running_calls(self) -> list[ToolCall]:
+        return [self.call(call_id) for call_id in self._running]
+
+    def call(self, call_id: str) -> ToolCall:
+        return self._read_call(self._scrubber.value(self._reports[call_id].fields()))
+
+    def feed(self, updates: list[JSONObject]) -> list[Event]:
+        is_backlog = len(updates) > _BACKLOG
+        pieces: list[str] = []
+        for update in updates:
+            content = update.get("content")
+            if (
+                update.get("sessionUpdate") == "agent_message_chunk"
+                and type(content) is dict
+                and type(text := content.get("text")) is str
+            ):
+                if "_meta" in update:
+                    self.annotated.append(update)
+                if text and update.get("messageId", self.last_message_id) != self.last_message_id:
+                    self._say(pieces)
+                    self._change_message(update["messageId"])
+                pieces.append(text)
+                if not is_backlog:
+                    self._say(pieces)
+            else:
+                self._say(pieces)
+                self._fold(update)
+        self._say(pieces)
+        return self._take_events()
+
+    def note_request(self, partial_call: JSONObject) -> tuple[str, list[Event]]:
+        """Fold in the call that a permission request is about, and return its id."""
+        # A call with no id must not take on what was said of another.
+        call_id = as_text(partial_call.get("toolCallId")) or f"unnamed-{len(self._reports)}"
+        self._fold_call({**partial_call, "toolCallId": call_id, "status": "pending"})
+        return call_id, self._take_events()
+
+    def flush(self) -> list[Event]:
+        """Release the text held back in case more followed."""
+        self._show(self._text.flush())
+        self._think(self._thought.flush())
+        return self._take_events()
+
+    def begin_step(self) -> None:
+        if self._step.pieces or self._step.images or self._step.call_ids:
+            self._earlier_steps.append(self._step)
+            self._step = self._new_step()
+
+    def take_steps(self, *, finished_only: bool) -> list[JSONObject]:
+        """Remove and return the steps so far, as plain JSON."""
+        steps = self._earlier_steps
+        if not finished_only or (self._step.call_ids and not self._running):
+            self.begin_step()
+        count = len(steps)
+        if finished_only:
+            running = (n for n, step in enumerate(steps) if self._running.keys() & step.call_ids)
+            count = next(running, count)
+        taken, self._earlier_steps = steps[:count], steps[count:]
+        return [
+            {
+                "id": step.id,
+                "text": "".join(step.pieces),
+                "images": step.images,
+                "calls": [describe(self.call(call_id)) for call_id in step.call_ids],
+            }
+            for step in taken
+        ]
+
+    def _new_step(self) -> Step:
+        self._step_count += 1
+        return Step(f"{self._id_prefix}-{self._step_count}")
+
+    def _take_events(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def _say(self, pieces: list[str]) -> None:
+        if pieces:
+            self._show(self._text.feed("".join(pieces)))
+            pieces.clear()
+
+    def _show(self, text: str) -> None:
+        if text:
+            step = self._step_for_words()
+            step.pieces.append(text)
+            self._events.append({"type": "acp.message.delta", "message_id": step.id, "text": text})
+
+    def _think(self, text: str) -> None:
+        if text:
+            self.is_heard = True
+            self._events.append({"type": "acp.thought.delta", "text": text})
+
+    def _step_for_words(self) -> Step:
+        self.is_heard = self.has_content = True
+        if self._step.call_ids:
+            self.begin_step()
+        return self._step
+
+    def _change_message(self, message_id: object) -> None:
+        previous, self.last_message_id = self.last_message_id, message_id
+        if previous is None or not self.ends_in_words:
+            return
+        if previous == self._earlier_message_id:  # it was the late end of the turn before
+            self._show(self._text.flush())
+            self._step = self._new_step()
+        else:
+            self._show(self._text.flush() + "\n\n")
+
+    def _fold(self, update: JSONObject) -> None:
+        kind, content = update.get("sessionUpdate"), as_object(update.get("content"))
+        if kind in ("tool_call", "tool_call_update"):
+            self._fold_call(update)
+            return
+        if "_meta" in update:
+            self.annotated.append(update)
+        if kind == "agent_thought_chunk":
+            self._think(self._thought.feed(as_text(content.get("text"))))
+        elif kind == "agent_message_chunk" and content.get("type") == "image":
+            image = {key: as_text(content.get(key)) for key in ("data", "mimeType")}
+            self._step_for_words().images.append(self._scrubber.value(image))
+        elif kind == "cursor_update":
+            self.cursor = self._scrubber.text(as_text(update.get("cursorId"))) or None
+        else:
+            self._report(self._scrubber.value(update))
+
+    def _report(self, update: JSONObject) -> None:
+        match update.get("sessionUpdate"):
+            case "plan":
+                self._events.append({"type": "acp.plan.updated", "entries": update.get("entries")})
+            case "usage_update":
+                amount, currency = dig(update, "cost", "amount"), dig(update, "cost", "currency")
+                if isinstance(amount, int | float):
+                    self.cost = {"amount": amount, "currency": as_text(currency)}
+                fields = {key: update.get(key) for key in ("used", "size", "cost")}
+                self._events.append({"type": "acp.usage.updated", **fields})
+            case _:
+                self._events.append({"type": "acp.raw", "update": update})
+
+    def _fold_call(self, update: JSONObject) -> None:
+        self._show(self._text.flush())
+        self.is_heard = self.has_content = True
+        call_id = as_text(update.get("toolCallId"))
+        is_new = call_id not in self._reports
+        if is_new:
+            if self._step.call_ids and not self._running:
+                self.begin_step()
+            self._step.call_ids.append(call_id)
+            self._reports[call_id] = CallReport(call_id)
+        report = self._reports[call_id]
+        was_over = report.is_over
+        report.merge(update)
+        if report.is_over:
+            self._running.pop(call_id, None)
+        else:
+            self._running[call_id] = None
+        changes = ["started"] * is_new + ["completed"] * (report.is_over and not was_over)
+        described = describe(self.call(call_id))
+        if not report.is_over:
+            described["output"] = ""  # unfinished, it may end in half of a secret
+        self._events += [{"type": f"acp.tool.{c}", **described} for c in changes or ["updated"]]
+
+
+def describe(call: ToolCall) -> JSONObject:
+    """A call as events and checkpoints hold it."""
+    return {
+        "tool_call_id": call.id,
+        "name": call.label,
+        "kind": call.kind,
+        "title": call.title,
+        "status": call.status,
+        "args": call.args,
+        "locations": list(call.paths),
+        "output": call.output,
+    }
+
+
+def replayed(updates: list[JSONObject], scrubber: Scrubber) -> list[JSONObject]:
+    """Updates from outside a turn, with each run of text joined so that it is scrubbed whole."""
+    runs: list[tuple[JSONObject, list[str]]] = []
+    for update in updates:
+        text = dig(update, "content", "text")
+        if not isinstance(text, str):
+            runs.append((update, []))
+        elif (
+            runs and runs[-1][1] and runs[-1][0].get("sessionUpdate") == update.get("sessionUpdate")
+        ):
+            runs[-1][1].append(text)
+        else:
+            runs.append((update, [text]))
+    return [
+        scrubber.value(
+            first | {"content": {"type": "text", "text": "".join(run)}} if run else first
+        )
+        for first, run in runs
+    ]
