@@ -32,7 +32,7 @@ CAPABILITIES = {
 CHOICES = [{"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_once", "reject_once")]
 
 MESSAGE = re.compile(r'\s*<message from="([^"]*)"[^>]*>(.*)</message>\s*', re.DOTALL)
-NOTE = re.compile(r"\s*<[a-z]+(-[a-z]+)*[ >]")
+NOTE = re.compile(r"\s*(<[a-z]+(-[a-z]+)*[ >]|\[Workflow note\])")
 FORMAT = re.compile(r"<response-format>(.*?)</response-format>", re.DOTALL)
 WRITE = re.compile(r"\bwrite (.+) to (\S+?)[.!]?(?:\s|$)", re.IGNORECASE)
 RUN = re.compile(r"\brun (.+)", re.IGNORECASE)

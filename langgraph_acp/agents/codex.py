@@ -1,0 +1,91 @@
+"""Codex, through its ACP adapter. It runs commands unasked, in a sandbox that cannot write."""
+
+import json
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..errors import ACPOptionError
+from ..protocol.connection import RPCError
+from ..protocol.tool_calls import ToolCall
+from ..protocol.values import JSONObject, as_object, dig
+from .instructions import read_instructions
+from .provider import Ending, Fault, Launch, SessionSetup
+from .stdio_provider import StdioACPProvider
+
+_KEY_PROVIDER = "langgraph-acp"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Codex(StdioACPProvider):
+    name: str = "codex"
+    command: Sequence[str] = ("codex-acp",)
+    inherit_env: Sequence[str] = ("OPENAI_*", "CODEX_HOME", "CODEX_API_KEY")
+
+    npm_package = "@agentclientprotocol/codex-acp@2.14.1"
+    sign_in = "Set OPENAI_API_KEY, or run `codex login`."
+    asking_modes = ("read-only",)
+    locks_sessions = True
+
+    def launch(self, setup: SessionSetup) -> Launch:
+        launch = super().launch(setup)
+        env = {**launch.env, "INITIAL_AGENT_MODE": "read-only"}
+        config = _own_config(env) | {"thread_unload_delay_secs": 0}  # close frees the lock at once
+        instructions = None
+        if not setup.trust_workspace:
+            folders = (setup.cwd, *setup.additional_dirs)
+            config["projects"] = {folder: {"trust_level": "untrusted"} for folder in folders}
+            instructions = read_instructions(setup.cwd, "AGENTS.override.md", "AGENTS.md")
+        if provider := _provider_for_key(env):
+            env["MODEL_PROVIDER"] = _KEY_PROVIDER
+            config["model_providers"] = {_KEY_PROVIDER: provider}
+        return replace(
+            launch,
+            env=env | {"CODEX_CONFIG": json.dumps(config)},
+            instructions=instructions,
+            session_params={"_meta": {"mcpStartupAwaitTimeoutMs": 10_000}},
+        )
+
+    def read_call(self, fields: JSONObject) -> ToolCall:
+        call = super().read_call(fields)
+        if not dig(fields, "_meta", "is_mcp_tool_call"):
+            # Its tools' names come only once they have run.
+            return replace(
+                call,
+                name={"execute": "exec_command", "edit": "apply_patch"}.get(call.kind, call.name),
+            )
+        name = f"mcp__{call.args.get('server')}__{call.args.get('tool')}"
+        return replace(call, name=name, kind="other", args=as_object(call.args.get("arguments")))
+
+    def read_ending(self, result: JSONObject, annotated: Sequence[JSONObject], text: str) -> Ending:
+        statuses = [dig(update, "_meta", "codex", "threadStatus", "type") for update in annotated]
+        if "systemError" in statuses:
+            return Ending(failure=text or "system error")
+        return super().read_ending(result, annotated, text)
+
+    def diagnose(self, error: RPCError) -> Fault:
+        return "gone" if "no rollout found" in str(error) else super().diagnose(error)
+
+
+def _own_config(env: Mapping[str, str]) -> JSONObject:
+    try:
+        return as_object(json.loads(env.get("CODEX_CONFIG", "{}")))
+    except ValueError as error:
+        raise ACPOptionError(f"CODEX_CONFIG must be a JSON object: {error}") from None
+
+
+def _provider_for_key(env: Mapping[str, str]) -> JSONObject | None:
+    """A key alone is no sign-in, and `authenticate` would write it to disk. A provider takes it."""
+    key = next((name for name in ("CODEX_API_KEY", "OPENAI_API_KEY") if env.get(name)), None)
+    home = Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+    if not key or "MODEL_PROVIDER" in env or (home / "auth.json").exists():
+        return None
+    if (config := home / "config.toml").exists():
+        try:
+            if "model_provider" in tomllib.loads(config.read_text("utf-8-sig")):
+                return None
+        except ValueError as error:
+            raise ACPOptionError(f"{config} is not valid TOML: {error}. Correct it.") from None
+    url = env.get("OPENAI_BASE_URL", "https://api.openai.com/v1")
+    return {"name": "OpenAI", "base_url": url, "env_key": key, "wire_api": "responses"}

@@ -1,0 +1,17 @@
+"""The scripted agent that ships with the package."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .stdio_provider import StdioACPProvider
+
+# By path, since importing the package would bring in LangGraph for nothing.
+_SCRIPT = Path(__file__).parent.parent / "testing" / "demo_agent.py"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demo(StdioACPProvider):
+    name: str = "demo"
+    command: Sequence[str] = (sys.executable, "-I", str(_SCRIPT))

@@ -1,0 +1,71 @@
+"""Which of the host's variables an agent gets, and which of them are secret."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Protocol, runtime_checkable
+
+from ..errors import ACPOptionError
+
+_ANY_PROGRAM_NEEDS = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TZ", "LANG", "LANGUAGE", "LC_*"),
+    *("TMPDIR", "TEMP", "TMP", "XDG_*_HOME", "XDG_RUNTIME_DIR"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "*_CA_BUNDLE"),
+    *("SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "USERNAME", "USERPROFILE"),
+    *("APPDATA", "LOCALAPPDATA", "PROGRAMFILES"),
+)
+_CREDENTIAL_NAME = re.compile(
+    r"(^|[_-])((API)?KEY|TOKEN|SECRET|PASSWORD|AUTHORIZATION)$|BEARER", re.IGNORECASE
+)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+# A shorter value is a placeholder, and masking it would garble ordinary words.
+_SHORTEST_CREDENTIAL = 8
+
+
+@runtime_checkable
+class Secret(Protocol):
+    """Pydantic's `SecretStr`, or anything like it."""
+
+    def get_secret_value(self) -> str: ...
+
+
+Variables = Mapping[str, str | os.PathLike[str] | Secret]
+
+
+def inherited(patterns: Iterable[str]) -> dict[str, str]:
+    allowed = [pattern.upper() for pattern in (*_ANY_PROGRAM_NEEDS, *patterns)]
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if any(fnmatchcase(name.upper(), pattern) for pattern in allowed)
+    }
+
+
+def reveal(variables: Variables, what: str) -> tuple[dict[str, str], frozenset[str]]:
+    """Return the plain values, and those among them that must be masked."""
+    if not isinstance(variables, Mapping):
+        raise ACPOptionError(
+            f"{what} must map names to values, not be a {type(variables).__name__}."
+        )
+    plain, secrets = {}, set()
+    for name, given in variables.items():
+        value: object = given
+        if isinstance(given, Secret):
+            secrets.add(value := given.get_secret_value())
+        elif isinstance(given, os.PathLike | int | float):
+            value = str(given)
+        if not isinstance(name, str) or not re.fullmatch(r"[^=\0]+", name):
+            raise ACPOptionError(f"{what} has a name that is empty, not text, or holds `=`.")
+        if not isinstance(value, str) or "\0" in value:
+            raise ACPOptionError(f"{what}: {name!r} must be text or a SecretStr, without NUL.")
+        plain[name] = value
+    return plain, frozenset(secrets) | credentials(plain)
+
+
+def credentials(variables: Mapping[str, str]) -> frozenset[str]:
+    """The values that are secret by their name or form, though nobody marked them."""
+    found = [password for value in variables.values() for password in _URL_PASSWORD.findall(value)]
+    found += [value for name, value in variables.items() if _CREDENTIAL_NAME.search(name)]
+    return frozenset(value for value in found if len(value) >= _SHORTEST_CREDENTIAL)

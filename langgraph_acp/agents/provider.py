@@ -1,0 +1,153 @@
+"""The interface between the runtime and one kind of agent."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from ..errors import ACPAgentNotFoundError
+from ..protocol.connection import RPCError, Transport
+from ..protocol.settings import Setting, Value
+from ..protocol.stdio import StdioTransport
+from ..protocol.tool_calls import ToolCall
+from ..protocol.usage import Usage
+from ..protocol.values import JSONObject, dig
+
+Fault = Literal["auth", "gone", "locked", "transient", "other"]
+
+ZERO_WIDTH_SPACE = "\u200b"
+_TRANSIENT = re.compile(
+    r"\b(408|429|5\d\d)\b|rate.?limit|overloaded|server_error|high demand|timed out|"
+    r"connection (error|refused|reset)|stream disconnected",
+    re.IGNORECASE,
+)
+# The names under which agents commonly stop asking, without case or punctuation.
+_UNASKING_MODES = re.compile(r"bypass|yolo|fullaccess|acceptedits|^auto|dontask|danger")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionSetup:
+    """The resolved options that a session is opened with. Equal setups can share a process."""
+
+    cwd: str
+    additional_dirs: tuple[str, ...] = ()
+    trust_workspace: bool = False
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    mcp_servers: Sequence[JSONObject] = field(default=(), repr=False)  # as ACP declares them
+    tools: Sequence[JSONObject] = ()  # the graph's own, as MCP lists them
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    can_elicit: bool = False
+    authors_prompt: str | None = None  # a constant `prompt`, whose commands and mentions are meant
+    system_prompt: str | None = field(default=None, compare=False, repr=False)
+    config: Mapping[str, Value] = field(default_factory=dict, compare=False)  # with model and mode
+    may_stop_asking: bool = field(default=False, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """How to start an agent for one setup."""
+
+    command: Sequence[str]
+    cwd: str
+    env: Mapping[str, str] = field(repr=False)  # the whole environment
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    session_params: JSONObject = field(default_factory=dict)  # for every new, resume, load and fork
+    instructions: str | None = field(default=None, repr=False)  # goes ahead of the system prompt
+    has_system_prompt: bool = False  # the command or its variables carry `setup.system_prompt`
+    has_additional_dirs: bool = False  # likewise for `setup.additional_dirs`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending:
+    """What the end of a prompt tells, besides its stop reason."""
+
+    usage: Usage | None = None
+    model: str | None = None
+    failure: str | None = None  # a model failure that the agent reported as a success
+
+
+class ACPProvider(ABC):
+    """One kind of agent. Only `launch` is required; the rest assumes plain ACP.
+
+    Attributes:
+        name: The name that the agent is registered and reported under.
+        quiet_period: Seconds of silence to wait for after a prompt's response, for an agent whose
+            last words may follow it.
+        sign_in: How to sign in, as a sentence for `ACPAuthError`.
+        asking_modes: The modes in which the agent asks before it changes anything. The first is
+            set unless the options choose a mode.
+        locks_sessions: Whether an open session keeps other processes out.
+        late_input_period: Seconds to wait for a call's arguments, for an agent that may send them
+            after its permission request.
+        cost_survives_restart: Whether the running cost counts from the session's start, rather
+            than from when it was last opened.
+    """
+
+    name: str
+    quiet_period: float = 0.0
+    sign_in: ClassVar[str] = "Sign in with the agent's own program, or pass its key through `env=`."
+    asking_modes: ClassVar[Sequence[str]] = ()
+    locks_sessions: ClassVar[bool] = False
+    late_input_period: ClassVar[float] = 0.0
+    cost_survives_restart: ClassVar[bool] = True
+
+    @abstractmethod
+    def launch(self, setup: SessionSetup) -> Launch:
+        """Say how to start the agent. It runs in a worker thread, so it may read files.
+
+        Raises:
+            ACPAgentNotFoundError: The program is not installed.
+            ACPAgentCapabilityError: The agent cannot honour the setup safely.
+        """
+
+    async def connect(self, launch: Launch) -> Transport:
+        try:
+            return await StdioTransport.spawn(launch.command, launch.env, launch.cwd)
+        except OSError as error:
+            raise ACPAgentNotFoundError(
+                f"{launch.command[0]!r} could not be started: {error.strerror}. "
+                "Check that it is a program that runs on this machine."
+            ) from error
+
+    def can_keep_process(self, running: SessionSetup, wanted: SessionSetup) -> bool:
+        return running == wanted
+
+    def spell_config(self, config: Mapping[str, Value]) -> Mapping[str, Value]:
+        """Put the user's model, mode and config in the agent's own terms."""
+        return config
+
+    def model_name(self, setting: Setting) -> str:
+        """The model's name for usage reports, given its setting."""
+        return str(setting.current or "")
+
+    def keeps_asking(self, mode: str) -> bool:
+        if self.asking_modes:
+            return mode in self.asking_modes
+        return not _UNASKING_MODES.search(re.sub(r"[\W_]", "", mode.casefold()))
+
+    def as_text(self, text: str, setup: SessionSetup) -> str:
+        """Make text mean nothing to the agent's own program."""
+        return ZERO_WIDTH_SPACE + text if text.lstrip().startswith("/") else text
+
+    def takes(self, block: JSONObject, offered: frozenset[str]) -> bool:
+        """Whether the model would get this prompt block, given the `promptCapabilities`."""
+        needs = {"image": "image", "audio": "audio", "resource": "embeddedContext"}
+        return block["type"] not in needs or needs[block["type"]] in offered
+
+    def read_call(self, fields: JSONObject) -> ToolCall:
+        """Read a tool call, given all the fields that the agent has sent for it."""
+        return ToolCall.read(fields)
+
+    def read_ending(self, result: JSONObject, annotated: Sequence[JSONObject], text: str) -> Ending:
+        """Read a prompt's result, given the updates that had a `_meta`, and the last words."""
+        return Ending(usage=Usage.read(result.get("usage")))
+
+    def diagnose(self, error: RPCError) -> Fault:
+        if error.code in (-32000, 401):
+            return "auth"
+        if error.code == -32002:
+            return "gone"
+        if dig(error.data, "reason") == "thread_active_writer":
+            return "locked"
+        return "transient" if error.code == -32004 or _TRANSIENT.search(str(error)) else "other"
