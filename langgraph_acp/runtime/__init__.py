@@ -1,0 +1,1 @@
+"""Owns agents' processes and live turns, on a background event loop."""

@@ -1,0 +1,335 @@
+"""One agent process, and the one session that it holds. It lives on the background loop."""
+
+import asyncio
+import importlib
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Self
+
+import anyio
+from anyio.to_thread import run_sync
+
+from ..agents.provider import ACPProvider, Launch, SessionSetup
+from ..errors import (
+    ACPAgentCapabilityError,
+    ACPConnectionError,
+    ACPError,
+    ACPOptionError,
+    ACPSessionError,
+)
+from ..protocol.capabilities import PROTOCOL_VERSION, Capabilities, initialize_params
+from ..protocol.connection import Connection, Reply, RPCError
+from ..protocol.scrubbing import Scrubber
+from ..protocol.settings import Setting, Settings, Value
+from ..protocol.values import JSONObject, as_text
+from . import loop, tool_server
+from .failures import Obstructed, explain
+from .inbox import Inbox
+from .turn import PromptEnded, Turn
+
+if TYPE_CHECKING:
+    from .http_tools import HTTPToolServer
+
+_CANCEL_SECONDS = 3.0
+_CLOSE_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Target:
+    """The session to open."""
+
+    action: Literal["new", "resume", "fork"]
+    session_id: str | None = None
+    cursor: str | None = None  # where to fork; without one, at the end
+    stamp: str | None = None  # the newest turn, which a warm process must have run to be current
+
+    @property
+    def kept_session(self) -> str | None:
+        return self.session_id if self.action == "resume" else None
+
+
+@dataclass(frozen=True)
+class Opened:
+    how: Literal["warm", "started", "resumed", "forked"]
+    history: list[JSONObject]
+
+
+class AgentProcess:
+    """
+    Attributes:
+        session_id: The session that it holds or last held.
+        turn: The newest turn that it ran.
+        cost: The running cost that it last reported since the session was opened.
+    """
+
+    def __init__(self, provider: ACPProvider, setup: SessionSetup, launch: Launch) -> None:
+        self.provider = provider
+        self.setup = setup
+        self.launch = launch
+        self.capabilities = Capabilities()
+        self.settings = Settings()
+        self.session_id: str | None = None
+        self.turn: Turn | None = None
+        self.is_prompting = False
+        self.cost = 0.0
+        self.last_message_id: object = None
+        self._is_session_open = False
+        self._prompt_ended = asyncio.Event()
+        self._own_servers: list[JSONObject] = []
+        self._http_tools: HTTPToolServer | None = None
+        self.scrubber = Scrubber(setup.secrets | launch.secrets)
+        self.inbox = Inbox(self.settings, setup.tools, self.scrubber)
+
+    @classmethod
+    async def spawn(cls, provider: ACPProvider, setup: SessionSetup) -> Self:
+        process = cls(provider, setup, await run_sync(provider.launch, setup))
+        transport = await provider.connect(process.launch)
+        process.inbox.connection = Connection(transport, process.inbox, process.scrubber)
+        return process
+
+    @property
+    def connection(self) -> Connection:
+        return self.inbox.connection
+
+    @property
+    def can_reopen(self) -> bool:
+        return bool(self.capabilities.session & {"resume", "load"})
+
+    @property
+    def takes_system_prompt(self) -> bool:
+        return self.launch.has_system_prompt or "systemPrompt" in self.capabilities.session
+
+    def is_warm_for(self, target: Target) -> bool:
+        is_current = self.turn is not None and self.turn.stamp == target.stamp
+        return self._is_session_open and is_current and self._holds(target)
+
+    def can_serve(self, provider: ACPProvider, setup: SessionSetup, target: Target) -> bool:
+        if not self.connection.is_open or provider != self.provider:
+            return False
+        can_refresh = self._holds(target) and "close" in self.capabilities.session
+        is_fit = self.session_id is None or self.is_warm_for(target) or can_refresh
+        return is_fit and provider.can_keep_process(self.setup, setup)
+
+    async def initialize(self) -> None:
+        params = initialize_params(elicitation=self.setup.can_elicit)
+        result = await self._request("initialize", params, "start", ACPConnectionError)
+        if (version := result.get("protocolVersion")) != PROTOCOL_VERSION:
+            raise ACPAgentCapabilityError(
+                f"It speaks ACP version {version!r}. Use a release that speaks {PROTOCOL_VERSION}."
+            )
+        self.capabilities = Capabilities.read(result)
+        self._check_setup()
+        if self.setup.tools:
+            self._own_servers = [await self._serve_tools()]
+
+    async def open(self, target: Target) -> Opened:
+        """
+        Raises:
+            Obstructed: The session is gone or locked, or the agent lacks the method.
+        """
+        if self.is_warm_for(target):
+            return Opened("warm", [])
+        await self.release()
+        offered, params = self.capabilities.session, self._session_params()
+        if target.action == "new":
+            await self._open("session/new", params)
+            return Opened("started", [])
+        params["sessionId"] = target.session_id
+        if target.action == "fork":
+            if "fork" not in offered:
+                raise Obstructed("cannot_fork")
+            await self._open(
+                "session/fork", params | ({"cursorId": target.cursor} if target.cursor else {})
+            )
+            return Opened("forked", [])
+        if not self.can_reopen:
+            raise Obstructed("cannot_reopen")
+        history: list[JSONObject] = []
+        self.inbox.replay = None if "resume" in offered else history
+        try:
+            await self._open("session/resume" if "resume" in offered else "session/load", params)
+        finally:
+            self.inbox.replay = None
+        return Opened("resumed", history)
+
+    def next_change(self, setup: SessionSetup) -> tuple[Setting, Value] | None:
+        """The next setting to change. The model goes first: it decides what else is offered."""
+        config = self.provider.spell_config(setup.config)
+        wanted: dict[str, Value] = {}
+        for key in sorted(config, key=lambda key: key.casefold() != "model"):
+            setting = self.settings.require(key)
+            value = wanted.setdefault(setting.id, setting.choose(config[key]))
+            if setting is self.settings.get("mode"):
+                self._check_mode(str(value), setting, setup)
+            if value != setting.current:
+                return setting, value
+        mode, asking = self.settings.get("mode"), self.provider.asking_modes
+        if mode and asking and mode.id not in wanted and mode.current != asking[0]:
+            return mode, asking[0]
+        return None
+
+    async def configure(self, setup: SessionSetup) -> None:
+        self.setup = setup
+        changed: set[str] = set()
+        while change := self.next_change(setup):
+            setting, value = change
+            if setting.id in changed:
+                raise ACPAgentCapabilityError(
+                    f"It did not keep {setting.id!r} at {value!r}. Choose another value."
+                )
+            changed.add(setting.id)
+            method, params = setting.request(value)
+            params["sessionId"] = self.session_id
+            doing = f"set {setting.id!r} to {value!r}"
+            result = await self._request(method, params, doing, ACPAgentCapabilityError)
+            self.settings.note(setting.id, value)
+            self.settings.read(result)
+
+    def prompt(self, turn: Turn, blocks: list[JSONObject]) -> None:
+        """Send a prompt, from any thread. Its updates and its end arrive in the turn's mailbox."""
+        self.turn, self.is_prompting = turn, True
+        loop.call_soon(self._prompt, turn, blocks)
+
+    def _prompt(self, turn: Turn, blocks: list[JSONObject]) -> None:
+        def end(reply: Reply) -> None:
+            self.inbox.flush()
+            self.inbox.turn = None
+            self.inbox.withdraw_requests()
+            self.is_prompting = False
+            self._prompt_ended.set()
+            turn.post(PromptEnded(reply))
+            turn.wake()
+
+        def end_when_quiet(reply: Reply, size: int | None = None) -> None:
+            if size == turn.size or isinstance(reply, Exception):
+                end(reply)
+            else:
+                later = asyncio.get_running_loop().call_later
+                later(self.provider.quiet_period, end_when_quiet, reply, turn.size)
+
+        self.inbox.turn = turn
+        self._prompt_ended.clear()
+        params = {"sessionId": self.session_id, "prompt": blocks}
+        self.connection.call(
+            "session/prompt", params, end_when_quiet if self.provider.quiet_period else end
+        )
+
+    async def cancel(self) -> None:
+        """Stop the open prompt, if any. An agent that ignores that is ended."""
+        if not self.is_prompting:
+            return
+        self.connection.notify("session/cancel", {"sessionId": self.session_id})
+        self.inbox.withdraw_requests()
+        self.inbox.flush()
+        self.inbox.turn = self.inbox.judge_stray = None  # from here on, every request is refused
+        with anyio.move_on_after(_CANCEL_SECONDS):
+            await self._prompt_ended.wait()
+        if self.is_prompting:
+            await self.connection.close()
+
+    async def release(self) -> None:
+        """Let go of the session, so that another process can open it."""
+        if not self._is_session_open:
+            return
+        self._is_session_open = False
+        if "close" in self.capabilities.session:
+            with anyio.move_on_after(_CLOSE_SECONDS), suppress(RPCError, ACPError):
+                await self.connection.request("session/close", {"sessionId": self.session_id})
+                return
+        await self.connection.close()
+
+    async def close(self) -> None:
+        await self.cancel()
+        await self.release()
+        await self.connection.close()
+        if http_tools := self._http_tools:
+            self._http_tools = None
+            await http_tools.stop()
+
+    def _holds(self, target: Target) -> bool:
+        return self.session_id is not None and self.session_id == target.kept_session
+
+    def _check_setup(self) -> None:
+        if self.setup.additional_dirs and not (
+            self.launch.has_additional_dirs or "additionalDirectories" in self.capabilities.session
+        ):
+            raise ACPAgentCapabilityError(
+                "It takes no `additional_dirs`. Use a `cwd` that holds all the folders."
+            )
+        for server in self.setup.mcp_servers:
+            if "type" in server and server["type"] not in self.capabilities.mcp:
+                raise ACPAgentCapabilityError(
+                    f"It cannot reach the MCP server {server['name']!r} over {server['type']}. "
+                    f"It speaks: {', '.join(sorted({'stdio', *self.capabilities.mcp} - {'acp'}))}."
+                )
+
+    def _check_mode(self, mode: str, setting: Setting, setup: SessionSetup) -> None:
+        if not setup.may_stop_asking and not self.provider.keeps_asking(mode):
+            asking = [value for value in setting.choices if self.provider.keeps_asking(str(value))]
+            raise ACPOptionError(
+                f"In mode {mode!r} it would change things without asking. "
+                f'Choose from {asking}, or pass permissions="allow".'
+            )
+
+    async def _serve_tools(self) -> JSONObject:
+        if "acp" in self.capabilities.mcp:
+            return tool_server.OVER_ACP
+        if "http" not in self.capabilities.mcp:
+            raise ACPAgentCapabilityError(
+                "It takes MCP servers neither over ACP nor over HTTP, so it cannot call `tools`. "
+                "Serve them as a stdio server in `mcp_servers`, or use another agent."
+            )
+        try:
+            module = await run_sync(importlib.import_module, f"{__package__}.http_tools")
+        except ModuleNotFoundError as error:
+            raise ACPAgentCapabilityError(
+                "It can call `tools` only over HTTP, which needs the `mcp` extra. "
+                "Install it with `pip install 'mcp>=2.4.1,<3'`."
+            ) from error
+        server: HTTPToolServer = await run_sync(
+            module.HTTPToolServer, self.setup.tools, self.inbox.submit
+        )
+        self._http_tools = server
+        self.scrubber.add(server.token)
+        return server.start()
+
+    def _session_params(self) -> JSONObject:
+        setup, launch, offered = self.setup, self.launch, self.capabilities.session
+        servers = [*setup.mcp_servers, *self._own_servers]
+        params = {**launch.session_params, "cwd": setup.cwd, "mcpServers": servers}
+        if setup.additional_dirs and "additionalDirectories" in offered:
+            params["additionalDirectories"] = list(setup.additional_dirs)
+        texts = [launch.instructions, None if launch.has_system_prompt else setup.system_prompt]
+        if any(texts) and "systemPrompt" in offered:
+            block = {"type": "text", "text": "\n\n".join(filter(None, texts))}
+            params["systemPrompt"] = {"mode": "append", "content": [block]}
+        return params
+
+    async def _open(self, method: str, params: JSONObject) -> None:
+        try:
+            result = await self.connection.request(method, params)
+        except RPCError as error:
+            fault = self.provider.diagnose(error)
+            if "sessionId" in params and (fault == "gone" or fault == "locked"):
+                raise Obstructed(fault) from error
+            if method == "session/fork" and fault == "other":  # such as a cursor that has expired
+                raise Obstructed("cannot_fork") from error
+            raise self._explain(error, "open the session", ACPSessionError) from error
+        is_reopened = method in ("session/resume", "session/load")
+        session_id = params["sessionId"] if is_reopened else as_text(result.get("sessionId"))
+        if not session_id:
+            raise ACPSessionError(f"Its answer to {method} has no session id. Update the agent.")
+        self.session_id = self.inbox.session_id = session_id
+        self._is_session_open, self.turn, self.cost = True, None, 0.0
+        self.settings.read(result)
+
+    async def _request(
+        self, method: str, params: JSONObject, doing: str, kind: type[ACPError]
+    ) -> JSONObject:
+        try:
+            return await self.connection.request(method, params)
+        except RPCError as error:
+            raise self._explain(error, doing, kind) from error
+
+    def _explain(self, error: RPCError, doing: str, kind: type[ACPError]) -> ACPError:
+        return explain(error, self.provider, doing, self.connection.stderr, kind)

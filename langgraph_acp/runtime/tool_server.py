@@ -1,0 +1,30 @@
+"""The graph's tools as an MCP server, in the form that travels over the ACP connection."""
+
+from collections.abc import Sequence
+
+from ..protocol.connection import METHOD_NOT_FOUND
+from ..protocol.values import JSONObject
+
+SERVER_NAME = "langgraph"
+OVER_ACP = {"type": "acp", "name": SERVER_NAME, "serverId": SERVER_NAME}
+
+# Codex shows no tools without the cache fields.
+_UNCACHED = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+
+
+def describe_server(method: object, tools: Sequence[JSONObject]) -> JSONObject:
+    """Answer any `mcp/message` other than a tool call."""
+    if method == "server/discover":
+        offer = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+        return {"result": _UNCACHED | offer}
+    if method == "tools/list":
+        return {"result": _UNCACHED | {"tools": list(tools)}}
+    return {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
+
+
+def wrap_result(result: JSONObject) -> JSONObject:
+    return {"result": {"resultType": "complete", **result}}
+
+
+def failed(reason: str) -> JSONObject:
+    return {"content": [{"type": "text", "text": reason}], "isError": True}
