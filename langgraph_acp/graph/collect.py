@@ -1,0 +1,102 @@
+"""The last node: turns the answer into the state update that the options ask for."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from langgraph.types import Command
+
+from ..errors import ACPOutputError
+from . import internals
+from .answer import answer_message, history, result_of
+from .call import Call, Visit
+from .effects import Effects
+from .result import ACPResult
+from .state import PrivateState, TurnState
+from .toolbox import GOTO
+
+
+async def collect(visit: Visit, state: PrivateState) -> Command[Any]:
+    call = visit.call
+    await gather(call, visit.io, state)
+    if call.parent is None:
+        cleared = [(key, None) for key, value in state.items() if value]
+        return Command(update=[*call.writes, *cleared])
+    # A parent's node gets the writes from the entry point, and any other caller may stream them.
+    return Command(
+        update=[] if call.is_node else [w for w in call.writes if w[0] in call.spec.state_fields]
+    )
+
+
+async def gather(call: Call, io: Effects, state: PrivateState) -> None:
+    """Leave the result, and all that the turn writes, on the call."""
+    turn = TurnState.of(state)
+    result = result_of(call, turn)
+    by_tools = [(key, value) for key, value in state.get("acp_writes") or ()]
+    writes = [*by_tools, *await _output(call, io, turn, result)]
+    check_keys(call, (key for key, _ in writes if key != GOTO))
+    call.result, call.writes = result, writes
+
+
+def check_keys(call: Call, keys: Iterable[str]) -> None:
+    """LangGraph would drop a write to a key that the state lacks, without a word."""
+    if call.parent and (call.is_node or call.entry.kind == "tool"):
+        known, owner = call.parent.keys, "the parent's state"
+    elif call.parent is None and call.entry.kind == "graph":
+        known, owner = call.spec.state_fields, "`state_schema`"
+    else:
+        return
+    if missing := [key for key in keys if key not in known]:
+        raise ACPOutputError(
+            f"It writes to the key {missing[0]!r}, which {owner} lacks. Add the key there, or "
+            "choose another with `output=`."
+        )
+
+
+async def _output(
+    call: Call, io: Effects, turn: TurnState, result: ACPResult
+) -> list[tuple[str, Any]]:
+    output, has_data = call.spec.options["output"], call.spec.response_format is not None
+    if callable(output):
+        return _read_update(call, await io.call(output, result))
+    if output != "messages":
+        return [(str(output), result.structured_response if has_data else result.message)]
+    if call.entry.kind == "tool":
+        return []  # the answer goes in the tool's message
+    is_full = call.spec.options["output_mode"] == "full_history"
+    messages = history(call, turn, turn.steps_written) if is_full else [answer_message(call, turn)]
+    return [
+        ("messages", messages),
+        *[("structured_response", result.structured_response)] * has_data,
+    ]
+
+
+def _read_update(call: Call, update: object) -> list[tuple[str, Any]]:
+    if isinstance(update, Command) and (call.parent or not update.goto):
+        writes = [(key, value) for key, value in internals.plain_writes(update)]
+        return [*writes, *[(GOTO, update.goto)] * bool(update.goto)]
+    if update is None or isinstance(update, Mapping):
+        return list((update or {}).items())
+    raise ACPOutputError(
+        f"The `output` function returned a {type(update).__name__} that cannot be used. Return a "
+        'state update, such as {"review": result.message}.'
+    )
+
+
+def as_update(call: Call, writes: list[tuple[str, Any]]) -> dict[str, Any] | Command[Any]:
+    """The writes as the parent takes them: a dict, unless they need a `Command`."""
+    assert call.parent is not None
+    values: dict[str, list[Any]] = {}
+    for key, value in writes:
+        earlier = [] if key != GOTO and call.parent.keeps_one_write(key) else values.get(key, [])
+        values[key] = [*earlier, value]
+    goto = [
+        t
+        for value in values.pop(GOTO, ())
+        for t in (value if isinstance(value, list | tuple) else [value])
+    ]
+    if call.is_node and any(len(several) > 1 for several in values.values()):
+        return Command(
+            update=[(key, v) for key, several in values.items() for v in several], goto=goto
+        )
+    update = {key: call.parent.combine(key, several) for key, several in values.items()}
+    return Command(update=update, goto=goto) if goto else update

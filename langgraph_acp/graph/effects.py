@@ -1,0 +1,118 @@
+"""Lets each node be written once, as a coroutine, for both `invoke` and `ainvoke`.
+
+A node does all its waiting through an `Effects`. `Awaiting` suspends as usual. `Blocking` blocks
+instead, so the coroutine never suspends and `run_blocking` finishes it in one step, with no loop.
+"""
+
+import asyncio
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class RunLeft(RuntimeError):
+    """The caller has left the run, so nobody will see this."""
+
+
+class Effects(ABC):
+    is_async: bool
+
+    @abstractmethod
+    async def wait(self, future: Future[Any], timeout: float | None = None) -> bool:
+        """Wait for a future without ever cancelling it, and tell whether it is done."""
+
+    @abstractmethod
+    async def offload(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a function that may block."""
+
+    @abstractmethod
+    async def finish(self, work: Awaitable[T]) -> T: ...
+
+    @abstractmethod
+    async def method(self, owner: object, name: str, *args: Any, **kwargs: Any) -> Any:
+        """Call a method or its async twin, such as `put` or `aput`. An iterator gives a list."""
+
+    async def result(self, future: Future[T]) -> T:
+        await self.wait(future)
+        return future.result()
+
+    async def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Call a user's function, sync or async."""
+        is_async = inspect.iscoroutinefunction(function)
+        value = function(*args) if is_async else await self.offload(function, *args)
+        return await self.finish(value) if inspect.isawaitable(value) else value
+
+
+class Awaiting(Effects):
+    is_async = True
+
+    async def wait(self, future: Future[Any], timeout: float | None = None) -> bool:
+        if future.done():
+            return True
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # the loop has closed since
+                loop.call_soon_threadsafe(woken.set)
+
+        future.add_done_callback(wake)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await woken.wait()
+        return future.done()
+
+    async def offload(self, function: Callable[..., T], *args: Any) -> T:
+        return await asyncio.to_thread(function, *args)
+
+    async def finish(self, work: Awaitable[T]) -> T:
+        return await work
+
+    async def method(self, owner: object, name: str, *args: Any, **kwargs: Any) -> Any:
+        work = getattr(owner, f"a{name}")(*args, **kwargs)
+        return await work if inspect.isawaitable(work) else [item async for item in work]
+
+
+class Blocking(Effects):
+    """A thread cannot be cancelled, so every wait also ends when one of `run_ends` is done."""
+
+    is_async = False
+
+    def __init__(self, run_ends: Sequence[Future[None]] = ()) -> None:
+        self._run_ends = run_ends
+
+    async def wait(self, future: Future[Any], timeout: float | None = None) -> bool:
+        if not future.done():
+            wait([future, *self._run_ends], timeout, FIRST_COMPLETED)
+        if any(end.done() for end in self._run_ends):
+            raise RunLeft("The run was left before the agent finished.")
+        return future.done()
+
+    async def offload(self, function: Callable[..., T], *args: Any) -> T:
+        return function(*args)
+
+    async def finish(self, work: Awaitable[T]) -> T:
+        async def awaited() -> T:
+            return await work
+
+        # A thread of its own, since this one may run a loop already, as in a notebook.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(copy_context().run, lambda: asyncio.run(awaited())).result()
+
+    async def method(self, owner: object, name: str, *args: Any, **kwargs: Any) -> Any:
+        value = getattr(owner, name)(*args, **kwargs)
+        return list(value) if inspect.isgenerator(value) else value
+
+
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    try:
+        work.send(None)
+    except StopIteration as done:
+        value: T = done.value
+        return value
+    raise AssertionError("a node awaited something other than its Effects")

@@ -1,0 +1,61 @@
+"""`ACPNode`: one turn of an agent as a function call."""
+
+from typing import Any, Unpack
+
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
+
+from ..agents.provider import ACPProvider
+from .call import Entry
+from .collect import as_update
+from .content import prompt_messages
+from .effects import Awaiting, Blocking, Effects, run_blocking
+from .options import ACPOptions
+from .result import ACPResult
+from .spec import Spec
+from .subgraph import build
+
+
+class ACPNode:
+    """Calls an agent like a function, inside a graph or outside one.
+
+    It runs the graph of `acp_subgraph`, with the defaults `session="new"` and
+    `permissions="deny"`. Added to a graph as a node, it returns the state update instead.
+
+    Args:
+        agent: A registered name, such as `"codex"`, or a provider.
+        **options: See `ACPOptions`.
+
+    Example:
+        ```python
+        result = await ACPNode(agent="demo")("Review this change")
+        print(result.message)
+        ```
+    """
+
+    def __init__(self, agent: str | ACPProvider, **options: Unpack[ACPOptions]) -> None:
+        self._graph = build(Spec(agent, options, {"session": "new", "permissions": "deny"}))
+        self.__name__ = self._graph.spec.name
+
+    async def __call__(self, input: Any = None, config: RunnableConfig | None = None) -> ACPResult:
+        """Run one turn.
+
+        Args:
+            input: Text, content blocks or messages; or a state, for the options' resolvers.
+            config: Needed for a thread id or callbacks outside a graph.
+        """
+        return await self._run(Awaiting(), input, config)
+
+    def invoke(self, input: Any = None, config: RunnableConfig | None = None) -> ACPResult:
+        """Run one turn, and block until it ends."""
+        return run_blocking(self._run(Blocking(), input, config))
+
+    async def _run(self, io: Effects, input: Any, config: RunnableConfig | None) -> ACPResult:
+        task = None
+        if isinstance(input, str | list | tuple | BaseMessage):
+            task = prompt_messages(input)
+            input = {"messages": task}
+        entry = Entry("function", self, task)
+        call = await self._graph.run_turn(io, entry, {} if input is None else input, config)
+        outcome: Any = as_update(call, call.writes) if call.is_node else call.result
+        return outcome  # type: ignore[no-any-return]

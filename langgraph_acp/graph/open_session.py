@@ -1,0 +1,149 @@
+"""The second node: opens the right session, and prepares the prompt for it."""
+
+import uuid
+from dataclasses import replace
+from typing import Any
+
+from ..agents.provider import SessionSetup
+from ..errors import ACPAgentCapabilityError, ACPSessionError
+from ..protocol.transcript import replayed
+from ..protocol.values import JSONObject, dig, digest
+from ..runtime import loop
+from ..runtime.agent_process import AgentProcess, Opened, Target
+from ..runtime.failures import Obstructed
+from ..runtime.slot import Slot
+from . import notes
+from .binding import Binding
+from .broadcast import announce
+from .call import Prepared, Visit
+from .composer import Composer
+from .content import text_block
+from .decision import Found, Plan, decide
+from .record import Record
+from .seen import remember
+from .session_setup import resolve_setup
+from .state import PrivateState, TurnState
+from .survey import survey, this_host
+
+
+async def open_session(visit: Visit, state: PrivateState) -> dict[str, Any]:
+    visit.call.prepared = await prepare(visit, TurnState.of(state), state.get("acp_prompt"))
+    return {}
+
+
+async def prepare(visit: Visit, turn: TurnState, prompt: list[JSONObject] | None) -> Prepared:
+    setup = await resolve_setup(visit)
+    binding = await visit.binding(turn)
+    composer = Composer(visit.messages(), prompt, binding.own_prefix)
+    found = await survey(visit, turn, binding, composer, setup)
+    late_notes = [late["note"] for late in turn.late.values() if late.get("note")]
+    latest, lease = found.latest, visit.call.lease
+    is_same_turn = latest is not None and not latest.is_finished and found.standing != "elsewhere"
+    may_have_run = is_same_turn and latest is not None and latest.heard is not None
+    while True:
+        plan = decide(found)
+        blocks = composer.blocks(plan, late_notes=late_notes, may_have_run=may_have_run)
+        slot = lease.slot or await _take_slot(visit, binding, plan.target)
+        try:
+            opened = await _open(visit, slot, setup, plan.target)
+            break
+        except Obstructed as obstructed:
+            found = replace(found, obstacles={**found.obstacles, plan.target: obstructed.obstacle})
+    process = lease.process
+    _announce_opening(visit, process, opened)
+    record = _record(visit, turn, binding, found, plan, composer)
+    if plan.target.action == "new" and process.takes_system_prompt:
+        record = replace(record, system=system_digest(setup))
+    if record.system != system_digest(setup) and setup.system_prompt:
+        standing = notes.standing_instructions(setup.system_prompt, replace=bool(record.system))
+        blocks = [text_block(standing), *blocks]
+    if response_format := visit.spec.response_format:
+        blocks = [*blocks, text_block(notes.response_format(response_format.json_schema))]
+    _check_content(process, blocks)
+    lease.rest = binding.rest(process)
+    return Prepared(record, blocks, composer.request(plan.builds_on))
+
+
+def system_digest(setup: SessionSetup) -> str | None:
+    return digest(setup.system_prompt) if setup.system_prompt else None
+
+
+async def _take_slot(visit: Visit, binding: Binding, target: Target) -> Slot:
+    slot = await visit.call.lease.take(visit.io, target)
+    if (
+        slot.was_parked
+        and slot.process
+        and (parked := slot.process.turn)
+        and parked.owner != binding.owner
+    ):
+        visit.call.lease.park()
+        raise ACPSessionError(
+            f"Its session {target.session_id} is in the middle of another node's turn, which waits "
+            "for an answer. Answer that first."
+        )
+    return slot
+
+
+async def _open(visit: Visit, slot: Slot, setup: SessionSetup, target: Target) -> Opened:
+    provider = visit.spec.provider()
+    if slot.reuse(provider, setup, target):
+        return Opened("warm", [])
+    opening = slot.open(provider, setup, target, visit.options["timeouts"].startup)
+    return await visit.io.result(loop.submit(opening))
+
+
+def _announce_opening(visit: Visit, process: AgentProcess, opened: Opened) -> None:
+    session = {"session_id": process.session_id}
+    if opened.how != "warm":
+        announce(visit, {"type": f"acp.session.{opened.how}", **session})
+    if opened.history:
+        updates = replayed(opened.history, process.scrubber)
+        announce(visit, {"type": "acp.history.replayed", "updates": updates, **session})
+
+
+def _record(
+    visit: Visit, turn: TurnState, binding: Binding, found: Found, plan: Plan, composer: Composer
+) -> Record:
+    known, latest, request = plan.builds_on, found.latest, composer.request(plan.builds_on)
+    stamp = uuid.uuid4().hex[:16]
+    record = Record(
+        thread=found.thread,
+        agent=found.agent,
+        cwd=found.cwd,
+        session_id=str(visit.call.lease.process.session_id),
+        is_stored=plan.target.action == "resume" and (known is None or known.is_stored),
+        adopted=found.wanted or found.given or (latest.adopted if latest else None),
+        stored_as=found.stored,
+        turn=plan.turn,
+        stamp=stamp,
+        call=turn.id,
+        place=visit.call.place,
+        request=request["digest"],
+        holder=this_host(),
+        is_seeded=plan.send == "seed",
+    )
+    if known:
+        record = replace(record, seen=known.seen, system=known.system, cost=known.cost)
+    if known and plan.send == "cut_short":
+        record = replace(record, heard=known.heard, is_seeded=known.is_seeded)
+    if known and plan.send == "restate":
+        record = replace(record, heard=request, request=known.request)
+    if latest and binding.has_open_turn(turn) and found.standing != "elsewhere":
+        record = replace(record, answers=latest.answers, scopes=latest.scopes)
+    is_default = composer.prompt is None
+    seeing = remember(composer.messages, binding.own_prefix + stamp) if is_default else record.seen
+    return replace(record, seeing=seeing)
+
+
+def _check_content(process: AgentProcess, blocks: list[JSONObject]) -> None:
+    for block in blocks:
+        if not process.provider.takes(block, process.capabilities.prompt):
+            mime_type = block.get("mimeType") or dig(block, "resource", "mimeType")
+            what = {"resource": "embedded file", "resource_link": "link"}.get(
+                block["type"], block["type"]
+            )
+            raise ACPAgentCapabilityError(
+                f"It cannot take the {what} in the prompt ({mime_type or block.get('uri')}), so "
+                "nothing was sent. Choose a model or an agent that can, or save it in `cwd` and "
+                "name its path."
+            )

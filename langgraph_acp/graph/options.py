@@ -1,0 +1,124 @@
+"""The options of all three entry points, and their defaults."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, Union
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.store.base import BaseStore
+
+from ..agents.environment import Variables
+from ..errors import ACPOptionError
+from ..runtime.pool import ACPPool
+from .policy import Verdict
+from .result import ACPResult
+from .stores import ACPSessionStore
+
+if TYPE_CHECKING:
+    from langchain_core.prompts import BasePromptTemplate
+    from langchain_core.tools import BaseTool
+
+T = TypeVar("T")
+
+# A value, or a sync or async function of `(state)` or `(state, runtime)` that returns it.
+Resolvable: TypeAlias = T | Callable[..., T | Awaitable[T]]
+Folder = str | os.PathLike[str]
+Prompt = Union[str, BaseMessage, Sequence[Any], "BasePromptTemplate[Any]"]
+
+
+class ACPSessionStrategy(StrEnum):
+    """Whether a node continues its conversation, or starts a new one at every call."""
+
+    REUSE = "reuse"
+    NEW = "new"
+
+
+@dataclass(frozen=True)
+class ACPTimeouts:
+    """Limits in seconds, or `None` for none. Waiting for a person or for `tools` never counts.
+
+    Attributes:
+        startup: To start the agent and open its session.
+        idle: With nothing heard from the agent. While a tool of its own runs, four times this.
+        turn: For the whole turn.
+    """
+
+    startup: float | None = 120
+    idle: float | None = 900
+    turn: float | None = None
+
+    def __post_init__(self) -> None:
+        for limit in fields(self):
+            seconds = getattr(self, limit.name)
+            if seconds is not None and not (isinstance(seconds, int | float) and 0 < seconds < 1e9):
+                raise ACPOptionError(
+                    f"The {limit.name} timeout must be a positive number of seconds, or None for "
+                    f"no limit, not {seconds!r}."
+                )
+
+
+class ACPOptions(TypedDict, total=False):
+    """The keyword arguments of `acp_subgraph`, `ACPNode` and `acp_tool`."""
+
+    prompt: Resolvable[Prompt | None]
+    """Text, content blocks, messages or a template. By default, the messages not yet seen."""
+    system_prompt: Resolvable[str | BaseMessage | None]
+    """Standing instructions."""
+    cwd: Resolvable[Folder | None]
+    """The folder that the agent works in. By default, the current one."""
+    additional_dirs: Resolvable[Sequence[Folder] | None]
+    """More folders that it may work in."""
+    trust_workspace: bool
+    """Whether hooks, servers and allow-rules found in `cwd` may take effect."""
+    session: ACPSessionStrategy | Literal["reuse", "new"]
+    """Whether to continue the conversation."""
+    session_key: Resolvable[str | None]
+    """The binding's key, in place of the node's. Nodes with one key share a conversation."""
+    session_id: Resolvable[str | None]
+    """An existing session to take over."""
+    on_lost: Literal["raise", "restart"]
+    """What to do when the session is gone, or the agent or folder has changed."""
+    session_store: ACPSessionStore | None
+    """Says which session a key has, for other graphs and processes too."""
+    permissions: Verdict | Callable[..., str | Awaitable[str]]
+    """A word, a `PermissionPolicy`, or a function of `(request)` or `(request, runtime)`."""
+    tools: "Sequence[BaseTool | Callable[..., Any]] | None"
+    """LangChain tools that the agent may call. They run in the graph."""
+    mcp_servers: Resolvable[Mapping[str, Mapping[str, Any]] | None]
+    """For each name, `command`, `args` and `env`, or `url` and `headers`."""
+    model: Resolvable[str | None]
+    """One of the models that the agent offers."""
+    mode: Resolvable[str | None]
+    """One of its modes. One that stops it from asking needs `permissions="allow"`."""
+    config: Resolvable[Mapping[str, str | bool] | None]
+    """Values for its other settings, by id or category."""
+    env: Resolvable[Variables | None]
+    """More variables for the agent. A `SecretStr` is masked wherever the agent echoes it."""
+    response_format: type[Any] | dict[str, Any] | None
+    """A Pydantic model, TypedDict or JSON Schema that the answer must fit."""
+    output: str | Callable[[ACPResult], Any] | None
+    """The state key that gets the answer, or a function from the result to the state update."""
+    output_mode: Literal["last_message", "full_history"]
+    """Whether `messages` gets the answer alone, or every step."""
+    timeouts: ACPTimeouts
+    pool: ACPPool | None
+    """By default, one for the whole process."""
+    name: str | None
+    state_schema: type[Any] | None
+    context_schema: type[Any] | None
+    checkpointer: BaseCheckpointSaver[Any] | None
+    store: BaseStore | None
+
+
+DEFAULTS: ACPOptions = {
+    "trust_workspace": False,
+    "session": "reuse",
+    "on_lost": "raise",
+    "permissions": "ask",
+    "output": "messages",
+    "output_mode": "last_message",
+    "timeouts": ACPTimeouts(),
+}

@@ -1,0 +1,144 @@
+"""What a person is shown, and the answers that they may give. No I/O."""
+
+import difflib
+import json
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
+
+from ..protocol.values import JSONObject, as_object, as_text
+from .policy import PermissionRequest
+from .response_format import misfits_of, schema_problem
+
+# These could hide or reorder part of a command on a terminal.
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class _Answer(BaseModel):
+    # An extra key may be an edit or a condition, and approving without it would approve too much.
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Approve(_Answer):
+    type: Literal["approve"]
+    scope: Literal["turn"] | None = None
+
+
+class Reject(_Answer):
+    type: Literal["reject"]
+    message: str | None = None
+
+
+class Decisions(_Answer):
+    decisions: list[Approve | Reject] = Field(min_length=1, max_length=1)
+
+
+class Accept(_Answer):
+    action: Literal["accept"]
+    content: dict[str, str | bool | int | float | list[str]] = {}
+
+
+class Decline(_Answer):
+    action: Literal["decline", "cancel"]
+
+
+def approval_question(request: PermissionRequest, question_id: str) -> JSONObject:
+    name = request.tool or request.title or request.kind
+    action = {"name": name, "args": shown_args(request), "description": _description(request)}
+    return {
+        "type": "tool_approval",
+        "tool_call_id": request.tool_call_id,
+        **action,
+        "acp": {
+            "question": question_id,
+            "agent": request.agent,
+            "node": request.node,
+            "kind": request.kind,
+            "title": request.title,
+            "locations": list(request.paths),
+            "diffs": list(request.diffs),
+        },
+        "action_requests": [action],
+        "review_configs": [{"action_name": name, "allowed_decisions": ["approve", "reject"]}],
+    }
+
+
+def elicitation_question(params: JSONObject, question_id: str, agent: str, node: str) -> JSONObject:
+    return {
+        "type": "elicitation",
+        "message": as_text(params.get("message")),
+        "schema": as_object(params.get("requestedSchema")),
+        "acp": {"question": question_id, "agent": agent, "node": node},
+    }
+
+
+def shown_args(request: PermissionRequest) -> JSONObject:
+    if request.args or not (request.command or request.paths):
+        return request.args
+    return {"command": request.command} if request.command else {"paths": list(request.paths)}
+
+
+def answer_type(question: JSONObject) -> Any:
+    """The interrupt's `response_schema`. What it validates comes out as a plain dict."""
+    if question["type"] == "tool_approval":
+        forms = '{"type": "approve"} or {"type": "reject", "message": "why"}'
+        return Annotated[Approve | Reject | Decisions, _explained(forms)]
+
+    def check_content(answer: JSONObject) -> JSONObject:
+        schema = question["schema"]
+        is_checked = answer["action"] == "accept" and not schema_problem(schema)
+        if is_checked and (problems := misfits_of(answer["content"], schema)):
+            raise ValueError(f"The content does not fit ({problems}). The question is still open.")
+        return answer
+
+    forms = '{"action": "accept", "content": {...}} or {"action": "decline"}'
+    return Annotated[Accept | Decline, _explained(forms), AfterValidator(check_content)]
+
+
+def _explained(forms: str) -> WrapValidator:
+    def validate(value: object, check: ValidatorFunctionWrapHandler) -> JSONObject:
+        try:
+            answer: _Answer = check(value)
+        except ValidationError:
+            raise ValueError(f"The question is still open. Answer it with {forms}.") from None
+        return (answer.decisions[0] if isinstance(answer, Decisions) else answer).model_dump()
+
+    return WrapValidator(validate)
+
+
+def _description(request: PermissionRequest) -> str:
+    if request.command:
+        is_elsewhere = request.command_cwd not in (None, request.cwd)
+        parts = [
+            f"{request.agent} asks to run{f' in {request.command_cwd}' * is_elsewhere}:",
+            request.command,
+        ]
+    else:
+        parts = [f"{request.agent} asks for: {request.title or request.tool or request.kind}"]
+        if not request.diffs:
+            parts += [
+                *request.paths,
+                *[json.dumps(request.args, ensure_ascii=False)] * bool(request.args),
+            ]
+    text = "\n".join([*parts, *map(_unified, request.diffs)])
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _unified(diff: JSONObject) -> str:
+    old, new = (
+        re.split(r"\r?\n", t.removesuffix("\n")) if t else []
+        for t in (diff["old_text"], diff["new_text"])
+    )
+    source = "/dev/null" if diff["old_text"] is None else diff["path"]
+    return (
+        "\n".join(difflib.unified_diff(old, new, source, diff["path"], lineterm="")) or diff["path"]
+    )

@@ -1,0 +1,91 @@
+"""`acp_tool`: an agent as another agent's tool."""
+
+import json
+from typing import TYPE_CHECKING, Any, Unpack
+
+from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
+from langgraph.types import Command
+from pydantic_core import to_jsonable_python
+
+from ..agents.provider import ACPProvider
+from ..errors import ACPError
+from .call import Entry
+from .collect import as_update
+from .compiled import ACPGraph
+from .content import safe_name
+from .effects import Awaiting, Blocking, Effects, run_blocking
+from .options import ACPOptions
+from .spec import Spec
+from .subgraph import build
+
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
+_DESCRIPTION = (
+    "Hand a task to the coding agent {name}, and get its final answer. It does not see this "
+    "conversation, so put all that it needs in the task."
+)
+
+
+def acp_tool(
+    agent: str | ACPProvider, *, description: str | None = None, **options: Unpack[ACPOptions]
+) -> "BaseTool":
+    """Build a tool that hands a `task` to an agent, in a fresh session unless `session="reuse"`.
+
+    A turn that fails comes back as an error `ToolMessage`. The options' resolvers see the calling
+    graph's state, and the agent's questions pause that graph.
+
+    Args:
+        agent: A registered name, such as `"dsh"`, or a provider.
+        description: Tells the calling model when to use the tool.
+        **options: See `ACPOptions`. `name` names the tool, and keys a reused session.
+
+    Example:
+        ```python
+        supervisor = create_agent(model, tools=[acp_tool("demo")])
+        ```
+    """
+    # Slow to import, and most graphs have no tools.
+    from langchain_core.tools import StructuredTool
+    from langgraph.prebuilt import ToolRuntime
+
+    spec = Spec(agent, options, {"session": "new"})
+    name = safe_name(spec.name)
+    if spec.options["session"] == "reuse":
+        spec.options.setdefault("session_key", name)
+    graph = build(spec)
+
+    def run(task: str, runtime: ToolRuntime[Any, Any] = None) -> Any:  # type: ignore[assignment]
+        return run_blocking(_delegate(graph, Blocking(), task, runtime))
+
+    async def arun(task: str, runtime: ToolRuntime[Any, Any] = None) -> Any:  # type: ignore[assignment]
+        return await _delegate(graph, Awaiting(), task, runtime)
+
+    described = description or _DESCRIPTION.format(name=spec.name)
+    return StructuredTool.from_function(run, arun, name, described, handle_tool_error=True)
+
+
+async def _delegate(graph: ACPGraph, io: Effects, task: str, runtime: Any) -> Any:
+    from langchain_core.tools import ToolException
+
+    call_id = runtime.tool_call_id if runtime else None
+    messages: list[BaseMessage] = [HumanMessage(task)]
+    entry = Entry("tool", None, messages, call_id)
+    try:
+        call = await graph.run_turn(
+            io, entry, runtime.state if runtime else {"messages": messages}, None
+        )
+    except ACPError as error:
+        raise ToolException(str(error)) from error
+    result = call.result
+    assert result is not None
+    content: Any = result.messages[-1].content or result.message or "(no answer)"
+    if graph.spec.response_format:
+        content = json.dumps(to_jsonable_python(result.structured_response), ensure_ascii=False)
+    elif result.stop_reason != "end_turn":
+        content = f"{result.message}\n(It stopped short: {result.stop_reason}.)"
+    if not (call.parent and call_id and call.writes):
+        return content
+    message = ToolMessage(content, tool_call_id=call_id)
+    update = as_update(call, [("messages", [message]), *call.writes])
+    return update if isinstance(update, Command) else Command(update=update)
