@@ -62,10 +62,10 @@ def build(spec: Spec) -> ACPGraph:
         context_schema=spec.options.get("context_schema"),
         input_schema=typed_dict("Input", spec.input_fields, total=False),
     )
-    after_prompt = {"collect": "", "ask": "", "open_session": "turn lost"}
+    after_prompt: dict[str, Any] = {"collect": None, "ask": None, "open_session": "turn lost"}
     waits: list[Body] = [ask]
     if spec.toolbox:
-        after_prompt["tools"] = ""
+        after_prompt["tools"] = None
         waits.append(tools)
     for body in (resolve_prompt, open_session, prompt, collect, *waits):
         destinations = after_prompt if body is prompt else None
