@@ -43,6 +43,15 @@ def inherited(patterns: Iterable[str]) -> dict[str, str]:
     }
 
 
+def without_proxy(variables: Mapping[str, str], host: str) -> Mapping[str, str]:
+    """The variables, changed so that no proxy gets the requests for `host`."""
+    if not any(name.upper() in ("HTTP_PROXY", "ALL_PROXY") for name in variables):
+        return variables
+    listed = variables.get("no_proxy") or variables.get("NO_PROXY")
+    direct = "*" if listed == "*" else ",".join(filter(None, (listed, host)))
+    return {**variables, "no_proxy": direct, "NO_PROXY": direct}
+
+
 def reveal(variables: Variables, what: str) -> tuple[dict[str, str], frozenset[str]]:
     """Return the plain values, and those among them that must be masked."""
     if not isinstance(variables, Mapping):

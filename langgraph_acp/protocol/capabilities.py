@@ -10,7 +10,9 @@ PROTOCOL_VERSION = 1
 
 def initialize_params(*, elicitation: bool) -> JSONObject:
     # Without `notices`, an agent's warnings arrive as answer text.
-    capabilities: JSONObject = {"session": {"notices": {}, "cursors": {}}}
+    capabilities: JSONObject = {
+        "session": {"notices": {}, "cursors": {}, "configOptions": {"boolean": {}}}
+    }
     if elicitation:
         capabilities["elicitation"] = {"form": {}}
     return {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": capabilities}

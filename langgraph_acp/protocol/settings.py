@@ -63,13 +63,18 @@ class Settings:
         if setting := self.get(key):
             self._by_id[setting.id] = replace(setting, current=value)
 
+    def forget_values(self) -> None:
+        """Opening a session may reset them, whether or not the agent says so."""
+        self._by_id = {setting.id: replace(setting, current=None) for setting in self.all()}
+
     def read(self, message: JSONObject) -> None:
         if isinstance(message.get("configOptions"), list):
             options = map(_config_option, objects_in(message["configOptions"]))
             others = [setting for setting in self.all() if not setting.is_config_option]
             self._by_id = {setting.id: setting for setting in (*others, *options)}
         for kind, id_field in (("mode", "id"), ("model", "modelId")):
-            if (state := as_object(message.get(f"{kind}s"))) and not self.get(kind):
+            state, known = as_object(message.get(f"{kind}s")), self.get(kind)
+            if state and not (known and known.is_config_option):
                 listed = objects_in(state.get(f"available{kind.title()}s"))
                 current = as_text(state.get(f"current{kind.title()}Id"))
                 self._by_id[kind] = Setting(kind, kind, current, _choices(listed, id_field), False)

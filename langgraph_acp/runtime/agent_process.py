@@ -3,28 +3,29 @@
 import asyncio
 import importlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, Self
 
 import anyio
 from anyio.to_thread import run_sync
 
+from ..agents.environment import without_proxy
 from ..agents.provider import ACPProvider, Launch, SessionSetup
 from ..errors import (
     ACPAgentCapabilityError,
     ACPConnectionError,
     ACPError,
-    ACPOptionError,
     ACPSessionError,
 )
 from ..protocol.capabilities import PROTOCOL_VERSION, Capabilities, initialize_params
 from ..protocol.connection import Connection, Reply, RPCError
 from ..protocol.scrubbing import Scrubber
-from ..protocol.settings import Setting, Settings, Value
+from ..protocol.settings import Settings
 from ..protocol.values import JSONObject, as_text
-from . import loop, tool_server
+from . import configuration, loop, tool_server
 from .failures import Obstructed, explain
 from .inbox import Inbox
+from .session_params import check_setup, session_params
 from .turn import PromptEnded, Turn
 
 if TYPE_CHECKING:
@@ -82,7 +83,10 @@ class AgentProcess:
 
     @classmethod
     async def spawn(cls, provider: ACPProvider, setup: SessionSetup) -> Self:
-        process = cls(provider, setup, await run_sync(provider.launch, setup))
+        launch = await run_sync(provider.launch, setup)
+        if setup.tools:
+            launch = replace(launch, env=without_proxy(launch.env, tool_server.HOST))
+        process = cls(provider, setup, launch)
         transport = await provider.connect(process.launch)
         process.inbox.connection = Connection(transport, process.inbox, process.scrubber)
         return process
@@ -118,7 +122,7 @@ class AgentProcess:
                 f"It speaks ACP version {version!r}. Use a release that speaks {PROTOCOL_VERSION}."
             )
         self.capabilities = Capabilities.read(result)
-        self._check_setup()
+        check_setup(self.setup, self.launch, self.capabilities)
         if self.setup.tools:
             self._own_servers = [await self._serve_tools()]
 
@@ -130,7 +134,8 @@ class AgentProcess:
         if self.is_warm_for(target):
             return Opened("warm", [])
         await self.release()
-        offered, params = self.capabilities.session, self._session_params()
+        offered = self.capabilities.session
+        params = session_params(self.setup, self.launch, self.capabilities, self._own_servers)
         if target.action == "new":
             await self._open("session/new", params)
             return Opened("started", [])
@@ -152,21 +157,12 @@ class AgentProcess:
             self.inbox.replay = None
         return Opened("resumed", history)
 
-    def next_change(self, setup: SessionSetup) -> tuple[Setting, Value] | None:
-        """The next setting to change. The model goes first: it decides what else is offered."""
-        config = self.provider.spell_config(setup.config)
-        wanted: dict[str, Value] = {}
-        for key in sorted(config, key=lambda key: key.casefold() != "model"):
-            setting = self.settings.require(key)
-            value = wanted.setdefault(setting.id, setting.choose(config[key]))
-            if setting is self.settings.get("mode"):
-                self._check_mode(str(value), setting, setup)
-            if value != setting.current:
-                return setting, value
-        mode, asking = self.settings.get("mode"), self.provider.asking_modes
-        if mode and asking and mode.id not in wanted and mode.current != asking[0]:
-            return mode, asking[0]
-        return None
+    def next_change(self, setup: SessionSetup) -> configuration.Change | None:
+        try:
+            return configuration.next_change(self.settings, self.provider, setup)
+        except ACPError as error:
+            error.args = (self.scrubber.text(str(error)),)  # it lists the agent's own values
+            raise
 
     async def configure(self, setup: SessionSetup) -> None:
         self.setup = setup
@@ -249,36 +245,9 @@ class AgentProcess:
     def _holds(self, target: Target) -> bool:
         return self.session_id is not None and self.session_id == target.kept_session
 
-    def _check_setup(self) -> None:
-        if self.setup.additional_dirs and not (
-            self.launch.has_additional_dirs or "additionalDirectories" in self.capabilities.session
-        ):
-            raise ACPAgentCapabilityError(
-                "It takes no `additional_dirs`. Use a `cwd` that holds all the folders."
-            )
-        for server in self.setup.mcp_servers:
-            if "type" in server and server["type"] not in self.capabilities.mcp:
-                raise ACPAgentCapabilityError(
-                    f"It cannot reach the MCP server {server['name']!r} over {server['type']}. "
-                    f"It speaks: {', '.join(sorted({'stdio', *self.capabilities.mcp} - {'acp'}))}."
-                )
-
-    def _check_mode(self, mode: str, setting: Setting, setup: SessionSetup) -> None:
-        if not setup.may_stop_asking and not self.provider.keeps_asking(mode):
-            asking = [value for value in setting.choices if self.provider.keeps_asking(str(value))]
-            raise ACPOptionError(
-                f"In mode {mode!r} it would change things without asking. "
-                f'Choose from {asking}, or pass permissions="allow".'
-            )
-
     async def _serve_tools(self) -> JSONObject:
         if "acp" in self.capabilities.mcp:
             return tool_server.OVER_ACP
-        if "http" not in self.capabilities.mcp:
-            raise ACPAgentCapabilityError(
-                "It takes MCP servers neither over ACP nor over HTTP, so it cannot call `tools`. "
-                "Serve them as a stdio server in `mcp_servers`, or use another agent."
-            )
         try:
             module = await run_sync(importlib.import_module, f"{__package__}.http_tools")
         except ModuleNotFoundError as error:
@@ -293,19 +262,8 @@ class AgentProcess:
         self.scrubber.add(server.token)
         return server.start()
 
-    def _session_params(self) -> JSONObject:
-        setup, launch, offered = self.setup, self.launch, self.capabilities.session
-        servers = [*setup.mcp_servers, *self._own_servers]
-        params = {**launch.session_params, "cwd": setup.cwd, "mcpServers": servers}
-        if setup.additional_dirs and "additionalDirectories" in offered:
-            params["additionalDirectories"] = list(setup.additional_dirs)
-        texts = [launch.instructions, None if launch.has_system_prompt else setup.system_prompt]
-        if any(texts) and "systemPrompt" in offered:
-            block = {"type": "text", "text": "\n\n".join(filter(None, texts))}
-            params["systemPrompt"] = {"mode": "append", "content": [block]}
-        return params
-
     async def _open(self, method: str, params: JSONObject) -> None:
+        self.settings.forget_values()
         try:
             result = await self.connection.request(method, params)
         except RPCError as error:

@@ -6,6 +6,7 @@ from ..protocol.connection import METHOD_NOT_FOUND
 from ..protocol.values import JSONObject
 
 SERVER_NAME = "langgraph"
+HOST = "127.0.0.1"  # for an agent that reaches it over HTTP
 OVER_ACP = {"type": "acp", "name": SERVER_NAME, "serverId": SERVER_NAME}
 
 # Codex shows no tools without the cache fields.
