@@ -1,6 +1,8 @@
 """The graph's tools on loopback, for agents without MCP over ACP. It needs the `mcp` extra."""
 
 import asyncio
+import json
+import logging
 import secrets
 import socket
 from collections.abc import Callable, Sequence
@@ -12,9 +14,19 @@ from mcp.server.lowlevel import Server
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from ..protocol.framing import MAX_FRAME_BYTES
 from ..protocol.values import JSONObject
-from .tool_server import SERVER_NAME, failed
+from .tool_server import HOST, SERVER_NAME, failed
 from .turn import Request
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """In a host that uvicorn serves, our "Shutting down" would read as the host's own."""
+    return record.levelno > logging.INFO or record.threadName != "langgraph-acp"
+
+
+for _logger in ("uvicorn.error", "uvicorn.access"):
+    logging.getLogger(_logger).addFilter(_is_worth_logging)
 
 
 class HTTPToolServer:
@@ -24,9 +36,11 @@ class HTTPToolServer:
         self.token = secrets.token_urlsafe(32)
         self._tools = [types.Tool.model_validate(tool) for tool in tools]
         self._submit = submit
-        self._socket = socket.create_server(("127.0.0.1", 0))
+        self._socket = socket.create_server((HOST, 0))
         server = Server(SERVER_NAME, on_list_tools=self._list, on_call_tool=self._call)
-        self._app = server.streamable_http_app(session_idle_timeout=None)
+        self._app = server.streamable_http_app(
+            host=HOST, session_idle_timeout=None, max_request_body_size=MAX_FRAME_BYTES
+        )
         config = uvicorn.Config(
             self._guard,
             interface="asgi3",
@@ -39,7 +53,7 @@ class HTTPToolServer:
 
     def start(self) -> JSONObject:
         """Start serving, and return the server's entry for `mcpServers`."""
-        url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/mcp"
+        url = f"http://{HOST}:{self._socket.getsockname()[1]}/mcp"
         self._serving = asyncio.create_task(self._http.serve([self._socket]))
         headers = [{"name": "Authorization", "value": f"Bearer {self.token}"}]
         return {"type": "http", "name": SERVER_NAME, "url": url, "headers": headers}
@@ -69,4 +83,14 @@ class HTTPToolServer:
         finally:
             request.reply.cancel()  # if it is still open, the agent has given up
         result = failed("The turn is over.") if reply.cancelled() else reply.result()
-        return types.CallToolResult.model_validate(result)
+        return types.CallToolResult.model_validate(_with_json_wrapped(result))
+
+
+def _with_json_wrapped(result: JSONObject) -> JSONObject:
+    """Gemini makes JSON text the structured content, then fails the call unless it is an object."""
+    try:
+        value = json.loads(result["content"][0]["text"])
+    except (LookupError, ValueError, RecursionError):
+        return result
+    wrapped = {"structuredContent": {"result": result["content"][0]["text"]}}
+    return result if isinstance(value, dict) else result | wrapped
