@@ -1,6 +1,8 @@
 """The `demo` agent: a scripted ACP agent, for trying the library with no account.
 
-It understands "write TEXT to FILE", "run COMMAND", "call TOOL {json}" and "what do you remember".
+`HELP` says what it understands; anything else it repeats. Asked for structured data, it makes up a
+value whose booleans are false the first time and true after that, so that a review loop ends.
+
 It is run by path as a child process, so it imports only the standard library.
 """
 
@@ -18,6 +20,10 @@ from typing import Any
 Json = dict[str, Any]
 
 NOTICE = "(This is the scripted demo agent; no model is involved.)"
+HELP = (
+    'I understand "write TEXT to FILE", "run COMMAND" (which I only pretend to do), '
+    '"call TOOL {json}" and "what do you remember".'
+)
 SETTINGS = {"model": "scripted", "mode": "default"}
 OPTIONS = [
     {"id": key, "name": key, "category": key, "type": "select", "currentValue": value}
@@ -34,8 +40,13 @@ CHOICES = [{"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_on
 MESSAGE = re.compile(r'\s*<message from="([^"]*)"[^>]*>(.*)</message>\s*', re.DOTALL)
 NOTE = re.compile(r"\s*(<[a-z]+(-[a-z]+)*[ >]|\[Workflow note\])")
 FORMAT = re.compile(r"<response-format>(.*?)</response-format>", re.DOTALL)
-WRITE = re.compile(r"\bwrite (.+) to (\S+?)[.!]?(?:\s|$)", re.IGNORECASE)
-RUN = re.compile(r"\brun (.+)", re.IGNORECASE)
+# An order opens a sentence, and names a file or a program: not "write to Ada", "run the tests".
+ORDER = r"(?:^|[.!?] )\s*(?:(?:please|now|then|can you|could you),? )*"
+FILE = r"[`\"'][^`\"'\n]+[`\"']|\S*[./]\S*\w"
+ARTICLE = r"(?:the|an?|all|any|it|them|this|that|these|those|my|our|your|some|through)\b"
+WRITE = re.compile(rf"{ORDER}write (.+) to ({FILE})", re.IGNORECASE | re.MULTILINE)
+RUN = re.compile(rf"{ORDER}run (?!{ARTICLE})(?:`(.+?)`|(.+))", re.IGNORECASE | re.MULTILINE)
+ASKS_FOR_HELP = re.compile(r"(help|what can you do)\W*", re.IGNORECASE)
 
 output_lock = threading.Lock()
 request_ids = itertools.count()
@@ -94,6 +105,29 @@ def example(schema: Any, root: Json, flag: bool, depth: int = 0) -> Any:
             return (low + high) // 2 if kind == "integer" else (low + high) / 2
         case other:
             return flag if other == "boolean" else None
+
+
+def calls_in(task: str, schemas: dict[str, Json]) -> list[tuple[str, Json]]:
+    """Each tool that the task names, with the JSON that follows it or else made-up arguments."""
+    names = re.compile("|".join(rf"\b{re.escape(name)}\b" for name in schemas))
+    calls: list[tuple[str, Json]] = []
+    position = 0
+    while schemas and (found := names.search(task, position)):
+        name, position = found[0], found.end()
+        following = names.search(task, position)
+        try:
+            brace = task.index("{", position, following.start() if following else None)
+            arguments, position = json.JSONDecoder().raw_decode(task, brace)
+        except ValueError:
+            if any(name == called for called, _ in calls):
+                continue
+            arguments = example(schemas[name], schemas[name], False)
+        calls.append((name, arguments))
+    return calls
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith(('."', '!"', '?"')) else f"{text}."
 
 
 def session_file(session_id: str) -> Path:
@@ -174,20 +208,24 @@ class Session:
 
     def act(self, task: str) -> str:
         tools = self.mcp("tools/list", {})["result"]["tools"] if self.server_id else []
-        named = [tool for tool in tools if re.search(rf"\b{re.escape(tool['name'])}\b", task)]
-        if named:
-            return self.call(min(named, key=lambda tool: task.find(tool["name"])), task)
+        if calls := calls_in(task, {tool["name"]: tool["inputSchema"] for tool in tools}):
+            return "\n".join(self.call(name, arguments) for name, arguments in calls)
+        if ASKS_FOR_HELP.fullmatch(task):
+            return HELP
         if found := WRITE.search(task):
             return self.write(found[1].strip("\"'`"), found[2].strip("\"'`"))
         if found := RUN.search(task):
-            command = found[1].strip("` ")
+            command = (found[1] or found[2]).strip()
             if not self.ask(command, name="run", kind="execute", rawInput={"command": command}):
                 return f"I was not allowed to run `{command}`."
             return f"I only pretended to run `{command}`."
         earlier = ", ".join(f'"{turn["told"]}"' for turn in self.turns[:-1] if turn["told"])
+        if not task:
+            return sentence(f"So far I was told {earlier or 'nothing'}")
+        echo = sentence(f'You said: "{task}"')
         if re.search(r"\b(remember|recall)\b", task, re.IGNORECASE):
-            return f'You said: "{task}". From earlier I remember {earlier or "nothing"}.'
-        return f'You said: "{task}".' if task else f"So far I was told {earlier or 'nothing'}."
+            return f"{echo} " + sentence(f"From earlier I remember {earlier or 'nothing'}")
+        return echo
 
     def write(self, text: str, name: str) -> str:
         path = (self.cwd / name).resolve()
@@ -216,13 +254,8 @@ class Session:
         self.update("tool_call_update", toolCallId=call["toolCallId"], status=status)
         return is_allowed
 
-    def call(self, tool: Json, task: str) -> str:
-        name, schema, call_id = tool["name"], tool["inputSchema"], uuid.uuid4().hex
-        try:
-            arguments = json.JSONDecoder().raw_decode(task, task.index("{"))[0]
-        except ValueError:
-            arguments = example(schema, schema, False)
-        title = f"mcp__langgraph__{name}"
+    def call(self, name: str, arguments: Json) -> str:
+        call_id, title = uuid.uuid4().hex, f"mcp__langgraph__{name}"
         self.update("tool_call", toolCallId=call_id, title=title, name=title, rawInput=arguments)
         reply = self.mcp("tools/call", {"name": name, "arguments": arguments}, toolCallId=call_id)
         result = reply.get("result") or {"isError": True, "content": [{"text": str(reply)}]}
