@@ -1,9 +1,7 @@
 """Finds data in an agent's answer and checks it against a schema. No I/O."""
 
+import dataclasses
 import json
-import re
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, Union
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -11,13 +9,12 @@ from typing_extensions import get_type_hints, is_typeddict
 
 from ..errors import ACPOptionError
 from ..protocol.scrubbing import Scrubber
-from ..protocol.values import JSONObject
+from ..protocol.values import JSONObject, as_object
+from .json_in_text import Candidate, candidates
 from .state import typed_dict
 
-_FENCED = re.compile(r"```[^\S\n]*\w*\s(.*?)```", re.DOTALL)
-_OPENING = re.compile(r'\{\s*["}]|\[')
-_MAX_FALSE_STARTS = 1000
-_parse = json.JSONDecoder(strict=False).raw_decode
+# A dict with none of these is a valid JSON Schema, which anything fits.
+_CONSTRAINTS = ("type", "properties", "items", "$ref", "anyOf", "oneOf", "allOf", "enum", "const")
 
 
 class Misfit(ValueError):
@@ -25,12 +22,19 @@ class Misfit(ValueError):
 
 
 class ResponseFormat:
-    def __init__(self, schema: type[Any] | JSONObject) -> None:
+    def __init__(self, schema: Any) -> None:
         self._adapter: TypeAdapter[Any] | None = None
+        if dataclasses.is_dataclass(schema) and not isinstance(schema, type):
+            schema = getattr(schema, "schema", schema)  # LangChain's `ToolStrategy` and its kin
         if isinstance(schema, dict):
             self.json_schema = schema
             if problem := schema_problem(schema):
                 raise ACPOptionError(f"`response_format` is not a valid JSON Schema: {problem}.")
+            if not schema.keys() & _CONSTRAINTS:
+                raise ACPOptionError(
+                    "`response_format` would accept any answer. Pass the JSON Schema itself, such "
+                    'as {"type": "object", "properties": {...}}.'
+                )
             return
         try:
             self._adapter = TypeAdapter(_for_pydantic(schema))
@@ -41,25 +45,43 @@ class ResponseFormat:
             ) from None
 
     def find(self, text: str, scrubber: Scrubber) -> Any:
-        """Return the last JSON value in the text that fits.
+        """Return the last attempt at an answer. An earlier one may be a draft or an example.
 
         Raises:
-            Misfit: None does.
+            Misfit: There is none, or it does not fit.
         """
-        misfits: list[tuple[int, Misfit]] = []
-        for data in reversed([scrubber.value(value) for value in _json_values(text)]):
-            try:
-                self.validated(data)
-            except Misfit as misfit:
-                misfits.append((-len(str(data)), misfit))
-            else:
-                return data
-        # The largest value is the likeliest attempt: a `[1]` in the prose is not.
-        raise min(misfits, key=lambda m: m[0])[1] if misfits else Misfit("It holds no valid JSON.")
+        found = list(candidates(text))
+        if not found:
+            raise Misfit("It holds no valid JSON.")
+        last = next(filter(self._is_attempt, reversed(found)), found[-1])
+        if last.syntax_error:
+            raise Misfit(f"It is not valid JSON: {last.syntax_error}.")
+        self.validated(data := scrubber.value(last.value))
+        return data
+
+    def _is_attempt(self, candidate: Candidate) -> bool:
+        """Whether it has the schema's outline. A `[1]` or a quoted setting in the prose has not."""
+        schema, source = self.json_schema, candidate.source
+        if schema.get("type") == "array":
+            wants_objects = as_object(schema.get("items")).keys() & {"properties", "$ref"}
+            return source.startswith("[") and not (wants_objects and source[1:2].isdigit())
+        if fields := as_object(schema.get("properties")):
+            quoted = (json.dumps(name, ensure_ascii=False) for name in fields)
+            return source.startswith("{") and any(name in source for name in quoted)
+        return schema.get("type") != "object" or source.startswith("{")
 
     def validated(self, data: Any) -> Any:
         if self._adapter is None:
-            if problems := misfits_of(data, self.json_schema):
+            from referencing.exceptions import Unresolvable
+
+            try:
+                problems = misfits_of(data, self.json_schema)
+            except Unresolvable as error:
+                raise ACPOptionError(
+                    f"`response_format` refers to {error.ref!r}, which it does not hold. Nothing "
+                    "is fetched, so put that schema under `$defs`."
+                ) from None
+            if problems:
                 raise Misfit(problems)
             return data
         try:
@@ -91,24 +113,6 @@ def misfits_of(data: Any, schema: JSONObject) -> str:
 
 def _place(path: Any) -> str:
     return ".".join(map(str, path)) or "the value"
-
-
-def _json_values(text: str) -> Iterator[Any]:
-    """The outermost objects and arrays, then a fenced or whole value of any type."""
-    position = false_starts = 0
-    while (opening := _OPENING.search(text, position)) and false_starts < _MAX_FALSE_STARTS:
-        try:
-            value, position = _parse(text, opening.start())
-        except (ValueError, RecursionError) as error:
-            # Past what parsed, or a part of a broken value would be taken for the answer.
-            position = max(opening.start() + 1, getattr(error, "pos", 0))
-            false_starts += 1
-        else:
-            yield value
-    for whole in (*_FENCED.findall(text)[-1:], text):
-        with suppress(ValueError, RecursionError):
-            if not isinstance(value := json.loads(whole), dict | list):
-                yield value
 
 
 def _for_pydantic(hint: Any, rebuilding: tuple[Any, ...] = ()) -> Any:
