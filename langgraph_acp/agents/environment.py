@@ -17,11 +17,15 @@ _ANY_PROGRAM_NEEDS = (
     *("APPDATA", "LOCALAPPDATA", "PROGRAMFILES"),
 )
 _CREDENTIAL_NAME = re.compile(
-    r"(^|[_-])((API)?KEY|TOKEN|SECRET|PASSWORD|AUTHORIZATION)$|BEARER", re.IGNORECASE
+    r"((^|[_-])((API)?KEY|PASS|PAT|AUTHORIZATION|COOKIE)|TOKEN|SECRET|PASSWORD)$|BEARER",
+    re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_URL_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&#\s]+)")
+_AFTER_SCHEME = re.compile(r"\s*(?:Bearer|Basic|Token) +(\S+)\s*", re.IGNORECASE)
 # A shorter value is a placeholder, and masking it would garble ordinary words.
 _SHORTEST_CREDENTIAL = 8
+_SHORTEST_SECRET = 4
 
 
 @runtime_checkable
@@ -58,11 +62,11 @@ def reveal(variables: Variables, what: str) -> tuple[dict[str, str], frozenset[s
         raise ACPOptionError(
             f"{what} must map names to values, not be a {type(variables).__name__}."
         )
-    plain, secrets = {}, set()
+    plain, secrets = {}, set[str]()
     for name, given in variables.items():
         value: object = given
         if isinstance(given, Secret):
-            secrets.add(value := given.get_secret_value())
+            secrets |= secret_parts(value := given.get_secret_value(), f"{what}: {name!r}")
         elif isinstance(given, os.PathLike | int | float):
             value = str(given)
         if not isinstance(name, str) or not re.fullmatch(r"[^=\0]+", name):
@@ -73,8 +77,21 @@ def reveal(variables: Variables, what: str) -> tuple[dict[str, str], frozenset[s
     return plain, frozenset(secrets) | credentials(plain)
 
 
+def secret_parts(secret: object, what: str) -> frozenset[str]:
+    """What to mask for a `SecretStr`: all of it, and any credential in it."""
+    if not isinstance(secret, str) or 0 < len(secret.strip()) < _SHORTEST_SECRET:
+        raise ACPOptionError(
+            f"{what} must be a SecretStr of at least {_SHORTEST_SECRET} characters: masking a "
+            "shorter one would garble the answer. Pass a placeholder as plain text."
+        )
+    return credentials({"SECRET": secret}) | {secret}
+
+
 def credentials(variables: Mapping[str, str]) -> frozenset[str]:
     """The values that are secret by their name or form, though nobody marked them."""
-    found = [password for value in variables.values() for password in _URL_PASSWORD.findall(value)]
-    found += [value for name, value in variables.items() if _CREDENTIAL_NAME.search(name)]
-    return frozenset(value for value in found if len(value) >= _SHORTEST_CREDENTIAL)
+    values = variables.values()
+    named = [*variables.items(), *(pair for v in values for pair in _URL_PARAMETER.findall(v))]
+    found = [value for name, value in named if _CREDENTIAL_NAME.search(name)]
+    found += [match[1] for match in map(_AFTER_SCHEME.fullmatch, found.copy()) if match]
+    found += [password for value in values for password in _URL_PASSWORD.findall(value)]
+    return frozenset(value for value in found if len(value.strip()) >= _SHORTEST_CREDENTIAL)

@@ -5,11 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..agents.environment import Secret, credentials, reveal
+from ..agents.environment import Secret, credentials, reveal, secret_parts
 from ..errors import ACPOptionError
 from ..protocol.values import JSONObject
 from ..runtime.tool_server import SERVER_NAME
 
+# Agents call a server's tool `mcp__SERVER__TOOL`, and one that reads as ours needs no approval.
+_LIKE_OUR_NAME = re.compile(rf"\s*{SERVER_NAME}([\W_]|[\W_]{{2}}.*)?", re.IGNORECASE)
 _FIELDS = {
     "stdio": ("command", "args", "env"),
     "http": ("url", "headers"),
@@ -21,9 +23,12 @@ def declare_servers(servers: Mapping[str, Any]) -> tuple[list[JSONObject], froze
     """Return the entries for `mcpServers`, and the secrets in them."""
     declared: list[JSONObject] = []
     secrets: set[str] = set()
-    for name, server in servers.get("mcpServers", servers).items():
+    wrapped = servers.get("mcpServers")  # as in a `.mcp.json`
+    for name, server in (wrapped if isinstance(wrapped, Mapping) else servers).items():
         what = f"The MCP server {name!r}"
-        if name == SERVER_NAME:
+        if not isinstance(name, str) or not name.strip():
+            raise ACPOptionError(f"{what} needs text as its name.")
+        if _LIKE_OUR_NAME.fullmatch(name):
             raise ACPOptionError(f"{what} has the name kept for `tools`. Give it another.")
         if (transport := _transport(server, what)) == "stdio":
             entry = _stdio(server, what, secrets)
@@ -53,27 +58,27 @@ def _stdio(server: Mapping[str, Any], what: str, secrets: set[str]) -> JSONObjec
     args = server.get("args") or []
     if isinstance(args, str) or not isinstance(args, Sequence):
         raise ACPOptionError(f"{what} needs a list of words as its `args`.")
-    command, *args = (os.path.expanduser(_plain(a, secrets)) for a in (server["command"], *args))
+    words = (_plain(word, what, secrets) for word in (server["command"], *args))
+    command, *args = map(os.path.expanduser, words)
     return {"command": command, "args": args, "env": _pairs(server.get("env"), what, secrets)}
 
 
 def _remote(server: Mapping[str, Any], what: str, secrets: set[str]) -> JSONObject:
-    url, headers = (
-        _plain(server["url"], secrets).strip(),
-        _pairs(server.get("headers"), what, secrets),
-    )
+    url = _plain(server["url"], what, secrets).strip()
+    if not url.casefold().startswith(("http://", "https://")):
+        raise ACPOptionError(f"{what} needs a `url` that starts with http:// or https://.")
+    headers = _pairs(server.get("headers"), what, secrets)
     secrets |= credentials({"url": url})
     for header in headers:
         header["value"] = header["value"].strip()
         if re.search(r"[\r\n]", header["name"] + header["value"]):
             raise ACPOptionError(f"{what} has a line break in its header {header['name']!r}.")
-    secrets |= {secret.partition(" ")[2] for secret in secrets if secret.startswith("Bearer ")}
     return {"url": url, "headers": headers}
 
 
-def _plain(value: object, secrets: set[str]) -> str:
+def _plain(value: object, what: str, secrets: set[str]) -> str:
     if isinstance(value, Secret):
-        secrets.add(value := value.get_secret_value())
+        secrets |= secret_parts(value := value.get_secret_value(), what)
     return str(value)
 
 

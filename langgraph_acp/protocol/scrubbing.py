@@ -5,9 +5,11 @@ import math
 import re
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import quote
 
 MASK = "**********"
 _MAX_DEPTH = 64
+_SHORTEST_LINE = 16  # of a secret with several; a shorter one, such as `},`, may occur anywhere
 
 
 def valid_unicode(text: str) -> str:
@@ -25,9 +27,9 @@ class Scrubber:
             self.add(secret)
 
     def add(self, secret: str) -> None:
-        # A key read from a file often keeps its newline, and tools echo it JSON-escaped.
-        if plain := secret.strip():
-            forms = {*self._secrets, plain, json.dumps(plain)[1:-1]}
+        # A key read from a file often keeps its newline.
+        if plain := valid_unicode(secret).strip():
+            forms = {*self._secrets, *_forms(plain)}
             self._secrets = sorted(forms, key=len, reverse=True)
             self._pattern = re.compile("|".join(map(re.escape, self._secrets)))
 
@@ -61,6 +63,14 @@ class Scrubber:
             if match.start() < cut < match.end():
                 cut = match.start()
         return self._pattern.sub(MASK, text[:cut]), text[cut:] + half
+
+
+def _forms(secret: str) -> set[str]:
+    """How programs print it: as it is, in JSON, in a URL, and a line at a time."""
+    in_json = (json.dumps(secret, ensure_ascii=choice)[1:-1] for choice in (True, False))
+    lines = (line.strip() for line in secret.splitlines())
+    long_lines = (line for line in lines if len(line) >= _SHORTEST_LINE)
+    return {secret, *in_json, quote(secret, safe=""), *long_lines}
 
 
 def _open_end(text: str, secret: str) -> int:

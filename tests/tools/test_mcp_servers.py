@@ -1,0 +1,91 @@
+"""`mcp_servers=`."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from langgraph.types import Command
+from pydantic import SecretStr
+
+from langgraph_acp import ACPAgentCapabilityError, ACPOptionError, acp_subgraph
+from tests.graphs import answer, embed, question, say, thread
+
+URL = "https://mcp.invalid/mcp"
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_real_agent_asks_then_uses_a_real_stdio_server(lab, pool, workdir, agent):
+    weather = {
+        "command": sys.executable,
+        "args": [Path(__file__).with_name("stdio_server.py")],
+        "env": {"STATION": "Blindern", "STATION_KEY": SecretStr("hunter2-hunter2")},
+    }
+    node = acp_subgraph(lab.use(agent), mcp_servers={"weather": weather}, cwd=workdir, pool=pool)
+    graph = embed(node)
+    asked = question(say(graph, '[[call forecast {"city": "Oslo"}]]')).value
+    assert (asked["name"], asked["args"]) == ("mcp__weather__forecast", {"city": "Oslo"})
+    state = graph.invoke(Command(resume={"type": "approve"}), thread())
+    assert "Sunny in Oslo, says Blindern with **********" in answer(state)
+
+
+@pytest.mark.parametrize("wrap", [dict, lambda servers: {"mcpServers": servers}])
+def test_the_usual_mapping_is_declared_at_every_opening(scripted, pool, monkeypatch, wrap):
+    monkeypatch.setenv("HOME", str(Path(sys.executable).parent))
+    servers = {
+        "local": {
+            "command": f"~/{Path(sys.executable).name}",
+            "args": ["-p", 1],
+            "env": {"A": "b"},
+        },
+        "remote": {
+            "transport": "streamable_http",
+            "url": URL,
+            "headers": {"X": SecretStr("abcd\n")},
+        },
+    }
+    scripted.configure(mcp_http=True)
+    graph = embed(acp_subgraph(scripted.provider, mcp_servers=wrap(servers), pool=pool))
+    say(graph, "one")
+    pool.close()
+    say(graph, "two")
+    local = {"command": sys.executable, "args": ["-p", "1"], "env": [{"name": "A", "value": "b"}]}
+    remote = {"type": "http", "url": URL, "headers": [{"name": "X", "value": "abcd"}]}
+    for method in ("session/new", "session/resume"):
+        [frame] = scripted.frames(method)
+        declared = frame["params"]["mcpServers"]
+        assert declared == [{"name": "local", **local}, {"name": "remote", **remote}]
+
+
+@pytest.mark.parametrize(
+    ("servers", "said"),
+    [
+        ({"a": {}}, "needs"),
+        ({"a": "npx server"}, "needs"),
+        ({"mcpServers": []}, "needs"),
+        ({"a": {"command": "x", "args": "-y server"}}, "list of words"),
+        ({"a": {"command": "x", "cwd": "/"}}, "cwd"),
+        ({"a": {"url": URL, "transport": "websocket"}}, "Choose from"),
+        ({"a": {"url": "mcp.invalid"}}, "https://"),
+        ({"a": {"url": URL, "headers": {"X": "a\r\nY: b"}}}, "line break"),
+        *[({name: {"url": URL}}, "kept") for name in ("langgraph", "LangGraph ", "langgraph__x")],
+    ],
+)
+def test_a_wrong_server_fails_at_build(servers, said):
+    with pytest.raises(ACPOptionError, match=said):
+        acp_subgraph("demo", mcp_servers=servers)
+
+
+@pytest.mark.parametrize(
+    ("server", "error", "said"),
+    [
+        ({"url": URL}, ACPAgentCapabilityError, "'langgraph-docs' over http. It speaks: stdio"),
+        ({"command": "no-such-program"}, ACPOptionError, "'no-such-program'.*not found"),
+    ],
+)
+def test_a_server_that_cannot_work_is_refused_before_the_prompt(
+    scripted, pool, server, error, said
+):
+    node = acp_subgraph(scripted.provider, mcp_servers={"langgraph-docs": server}, pool=pool)
+    with pytest.raises(error, match=said):
+        say(node, "hi")
+    assert scripted.prompts == []
