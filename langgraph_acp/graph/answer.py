@@ -24,6 +24,11 @@ def answer_message(call: Call, turn: TurnState) -> AIMessage:
     )
 
 
+def usage_message(usage: JSONObject, model_name: str) -> AIMessage:
+    metadata = {"model_name": model_name}
+    return AIMessage("", usage_metadata=_usage_metadata(usage), response_metadata=metadata)
+
+
 def step_messages(call: Call, steps: Sequence[JSONObject]) -> list[BaseMessage]:
     messages: list[BaseMessage] = []
     for step in steps:
@@ -88,7 +93,7 @@ def _facts(call: Call, turn: TurnState) -> JSONObject:
 
 def _tool_name(call: Call, made: JSONObject) -> str:
     toolbox = call.spec.toolbox
-    return safe_name((toolbox and toolbox.name_of(made["name"])) or made["name"])
+    return safe_name((toolbox and toolbox.meant_by(made)) or made["name"])
 
 
 def _usage_metadata(stored: JSONObject | None) -> UsageMetadata | None:

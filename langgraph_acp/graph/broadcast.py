@@ -11,6 +11,7 @@ from langchain_core.runnables.config import (
     get_async_callback_manager_for_config,
     get_callback_manager_for_config,
 )
+from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphInterrupt
 
 from ..protocol.transcript import Event
@@ -57,28 +58,39 @@ class Broadcast:
             return
         if self._message_id != message.id:
             await self._start_message(message.id)
-        if self._pieces and isinstance(message.content, list):
-            images = [b for b in message.content if isinstance(b, dict) and b["type"] != "text"]
+        if self._pieces and (images := _images(message)):
             await self._chunk("", [*images])
         await self._end_message(message)
         await self._end_tools(RuntimeError("The turn ended before the call did."))
 
+    async def spent(self, message: AIMessage) -> None:
+        """Report the usage of a turn that has no answer to carry it."""
+        await self._end_message()
+        await _done((await self._start_run(is_streamed=False)).on_llm_end(_result(message)))
+
     async def pause(self) -> None:
         await self._end_message()
+        if self.prompt:  # it has said nothing yet, and the trace would lack the prompt
+            await self.spent(AIMessage(""))
         await self._end_tools(GraphInterrupt())  # as for any tool: it starts again on resume
 
     async def fail(self, error: BaseException) -> None:
-        if model_run := self._model_run:
+        if model_run := self._model_run or (self.prompt and await self._start_run()):
             self._model_run = None
             await _done(model_run.on_llm_error(error))
         await self._end_tools(error)
 
     async def _start_message(self, message_id: str | None) -> None:
         await self._end_message()
-        agent = self._visit.spec.agent_name
+        self._model_run, self._message_id = await self._start_run(), message_id
+
+    async def _start_run(self, *, is_streamed: bool = True) -> Any:
+        agent, manager = self._visit.spec.agent_name, self._manager.copy()
+        if not is_streamed:
+            manager.add_tags([TAG_NOSTREAM], inherit=False)
         prompt, self.prompt = [HumanMessage(in_words(self.prompt))] * bool(self.prompt), ()
-        started = self._manager.on_chat_model_start({"name": agent}, [prompt], name=agent)
-        [self._model_run], self._message_id = await _done(started), message_id
+        [run] = await _done(manager.on_chat_model_start({"name": agent}, [prompt], name=agent))
+        return run
 
     async def _token(self, message_id: str, text: str) -> None:
         if message_id != self._message_id:
@@ -106,19 +118,20 @@ class Broadcast:
         message = message or AIMessage(text, id=self._message_id, name=self._visit.call.speaker)
         if self._wants_protocol and text:
             await self._protocol("content-block-finish", index=0, content=text_block(text))
+            for index, image in enumerate(_images(message), 1):
+                await self._protocol("content-block-start", index=index, content=image)
+                await self._protocol("content-block-finish", index=index, content=image)
             usage = {"usage": message.usage_metadata} if message.usage_metadata else {}
             await self._protocol("message-finish", metadata=message.response_metadata, **usage)
         model_run, self._model_run, self._message_id, self._pieces = self._model_run, None, None, []
-        await _done(
-            model_run.on_llm_end(LLMResult(generations=[[ChatGeneration(message=message)]]))
-        )
+        await _done(model_run.on_llm_end(_result(message)))
 
     async def _protocol(self, event: str, **fields: Any) -> None:
         await _done(self._model_run.on_stream_event({"event": event, **fields}))
 
     async def _tool(self, event: Event) -> None:
         toolbox, call_id = self._visit.spec.toolbox, event["tool_call_id"]
-        if toolbox and toolbox.name_of(event["name"]):
+        if toolbox and toolbox.meant_by(event):
             return  # the `tools` node reports its own
         name, is_end = safe_name(event["name"]), event["type"] == "acp.tool.completed"
         # An agent announces a call before it knows the arguments.
@@ -142,6 +155,15 @@ class Broadcast:
     async def _end_tools(self, error: BaseException) -> None:
         while self._tool_runs:
             await _done(self._tool_runs.popitem()[1].on_tool_error(error))
+
+
+def _images(message: AIMessage) -> list[JSONObject]:
+    blocks = message.content if isinstance(message.content, list) else []
+    return [block for block in blocks if isinstance(block, dict) and block["type"] != "text"]
+
+
+def _result(message: AIMessage) -> LLMResult:
+    return LLMResult(generations=[[ChatGeneration(message=message)]])
 
 
 async def _done(returned: Any) -> Any:

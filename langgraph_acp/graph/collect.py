@@ -33,7 +33,7 @@ async def gather(call: Call, io: Effects, state: PrivateState) -> None:
     result = result_of(call, turn)
     by_tools = [(key, value) for key, value in state.get("acp_writes") or ()]
     writes = [*by_tools, *await _output(call, io, turn, result)]
-    check_keys(call, (key for key, _ in writes if key != GOTO))
+    check_keys(call, (key for key, _ in writes))
     call.result, call.writes = result, writes
 
 
@@ -45,10 +45,10 @@ def check_keys(call: Call, keys: Iterable[str]) -> None:
         known, owner = call.spec.state_fields, "`state_schema`"
     else:
         return
-    if missing := [key for key in keys if key not in known]:
+    if missing := [key for key in keys if key not in known and key != GOTO]:
         raise ACPOutputError(
             f"It writes to the key {missing[0]!r}, which {owner} lacks. Add the key there, or "
-            "choose another with `output=`."
+            "change what `output` or the tool writes."
         )
 
 

@@ -3,13 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
-from ..errors import ACPOutputError, ACPPermissionError, ACPPromptError
+from ..errors import ACPError, ACPOutputError, ACPPermissionError, ACPPromptError
 from ..protocol.connection import RPCError
 from ..protocol.usage import Usage
 from ..protocol.values import JSONObject, as_text
 from ..runtime.failures import explain
 from . import notes
-from .answer import answer_message
+from .answer import answer_message, usage_message
 from .binding import Binding
 from .broadcast import Broadcast, announce
 from .call import Visit
@@ -39,11 +39,20 @@ class Conclusion:
         self._process = visit.call.lease.process
         self._stop_reason = ""
         self._model: str | None = None
+        self._spent: Usage | None = None  # in this step, so no checkpoint has it yet
         self._data: Any = None
         self._misfit: Misfit | None = None
 
     async def follow_up(self) -> list[str]:
         """Take in the end of a prompt, and return the notes for another, if the turn needs one."""
+        try:
+            return self._follow_up()
+        except ACPError:
+            if self._spent:
+                await self._broadcast.spent(usage_message(asdict(self._spent), self._model_name()))
+            raise
+
+    def _follow_up(self) -> list[str]:
         turn, transcript = self._turn, self._progress.transcript
         self._read_ending()
         has_last_word = transcript.ends_in_words
@@ -61,8 +70,7 @@ class Conclusion:
     async def finish(self) -> None:
         """Record the turn, free the session, and leave the answer in the state."""
         visit, turn, process, record = self._visit, self._turn, self._process, self._binding.current
-        transcript, setting = self._progress.transcript, process.settings.get("model")
-        model = self._model or (setting and process.provider.model_name(setting))
+        transcript = self._progress.transcript
         words = self._last_words()
         is_last = not turn.steps or (words is turn.steps[-1] and not words["calls"])
         turn.steps = turn.steps[:-1] if is_last else turn.steps
@@ -73,7 +81,7 @@ class Conclusion:
             "session_id": record.session_id,
             "turn": record.turn + 1,
             "stop_reason": self._stop_reason,
-            "model_name": process.scrubber.text(model or visit.spec.agent_name),
+            "model_name": self._model_name(),
             "cost": self._cost(),
         }
         turn.late = {}
@@ -106,6 +114,7 @@ class Conclusion:
                 )
                 self._model = ending.model or self._model
                 if ending.usage:
+                    self._spent = (self._spent or Usage()) + ending.usage
                     self._turn.usage = asdict(Usage(**(self._turn.usage or {})) + ending.usage)
                 return
             reply = RPCError({"message": ending.failure})
@@ -148,6 +157,11 @@ class Conclusion:
     def _last_words(self) -> JSONObject:
         silence = {"id": self._progress.transcript.step_id, "text": "", "images": [], "calls": []}
         return next((s for s in reversed(self._turn.steps) if s["text"] or s["images"]), silence)
+
+    def _model_name(self) -> str:
+        process, setting = self._process, self._process.settings.get("model")
+        model = self._model or (setting and process.provider.model_name(setting))
+        return process.scrubber.text(model or self._visit.spec.agent_name)
 
     def _cost(self) -> JSONObject | None:
         process, running = self._process, self._progress.transcript.cost

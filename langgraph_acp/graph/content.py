@@ -30,7 +30,7 @@ def text_block(text: str) -> JSONObject:
 
 
 def in_words(blocks: Sequence[JSONObject]) -> str:
-    return "\n".join(block.get("text", f"[{block['type']}]") for block in blocks)
+    return "\n".join(block.get("text", f"[{block.get('uri', block['type'])}]") for block in blocks)
 
 
 def read_messages(value: Any) -> list[BaseMessage]:
@@ -125,7 +125,7 @@ def _block(part: JSONObject, message: BaseMessage) -> JSONObject | None:
         case "text-plain" if "text" in part:
             return _resource(part, {"text": valid_unicode(part["text"]), "mimeType": "text/plain"})
         case "image" | "audio" | "video" | "file" | "text-plain":
-            return _attachment(part)
+            return _attachment(part, may_link=isinstance(message, ToolMessage))
         case _ if isinstance(message, HumanMessage):
             kind = as_object(part.get("value")).get("type", part["type"])
             raise ACPPromptError(
@@ -138,11 +138,11 @@ def _block(part: JSONObject, message: BaseMessage) -> JSONObject | None:
             return None
 
 
-def _attachment(part: JSONObject) -> JSONObject:
+def _attachment(part: JSONObject, *, may_link: bool) -> JSONObject:
     kind, url = part["type"], as_text(part.get("url"))
     inline = _DATA_URL.fullmatch(url)
     mime_type, data = inline.groups() if inline else (part.get("mime_type"), part.get("base64"))
-    if kind == "file" and url and not data:
+    if (may_link or kind == "file") and url and not data:
         return {"type": "resource_link", "uri": url, "name": _file_name(part) or url}
     if not data or not mime_type:
         raise ACPAgentCapabilityError(

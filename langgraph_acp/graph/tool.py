@@ -68,6 +68,8 @@ def acp_tool(
 async def _delegate(graph: ACPGraph, io: Effects, task: str, runtime: Any) -> Any:
     from langchain_core.tools import ToolException
 
+    if not task.strip():
+        raise ToolException("The task is empty. Say what the agent is to do.")
     call_id = runtime.tool_call_id if runtime else None
     messages: list[BaseMessage] = [HumanMessage(task)]
     entry = Entry("tool", None, messages, call_id)

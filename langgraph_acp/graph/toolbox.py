@@ -34,7 +34,7 @@ class Toolbox:
             raise ACPOptionError(f"`tools` takes LangChain tools and functions: {error}") from error
         if len(self.node.tools_by_name) < len(tools):
             raise ACPOptionError("Two of the `tools` have the same name. Rename one.")
-        self.listing = tuple(
+        self.listing: tuple[JSONObject, ...] = tuple(
             {
                 "name": f["name"],
                 "description": f.get("description", ""),
@@ -42,11 +42,22 @@ class Toolbox:
             }
             for f in map(convert_to_openai_function, self.node.tools_by_name.values())
         )
-        self._names = {f"mcp__{SERVER_NAME}__{name}": name for name in self.node.tools_by_name}
+        self._by_full_name = {f"mcp__{SERVER_NAME}__{tool['name']}": tool for tool in self.listing}
 
     def name_of(self, reported: str) -> str | None:
-        """Which of our tools the agent means by that name, if any."""
-        return self._names.get(reported)
+        return self.meant_by({"name": reported, "kind": "other", "locations": [], "args": {}})
+
+    def meant_by(self, call: JSONObject) -> str | None:
+        """Which of our tools a described call is to, if any.
+
+        A name alone proves nothing: it may be a title, and a title may be a command's own text.
+        """
+        tool = self._by_full_name.get(call["name"])
+        if tool is None or call["kind"] != "other" or call["locations"]:
+            return None
+        parameters = tool["inputSchema"].get("properties", {})
+        is_command = "command" in call["args"] and "command" not in parameters
+        return None if is_command else str(tool["name"])
 
 
 def read_outcome(output: Any, call_id: str) -> ToolOutcome:

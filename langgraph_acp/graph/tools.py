@@ -17,10 +17,11 @@ from ..protocol.scrubbing import Scrubber
 from ..protocol.transcript import Event
 from ..protocol.values import JSONObject, as_object, as_text, digest
 from . import internals, notes
-from .call import Visit
+from .call import Call, Visit
 from .collect import check_keys
 from .content import in_words
 from .progress import Progress
+from .session_setup import resolve_setup
 from .state import TurnState
 from .toolbox import GOTO, Toolbox, read_outcome
 
@@ -37,18 +38,33 @@ async def tools(visit: Visit, request: JSONObject) -> Command[Any]:
         node_input = internals.tool_node_input(tool_call, _state_for_tools(visit))
         output = await visit.io.method(toolbox.node, "invoke", node_input, config)
     outcome = read_outcome(output, request["id"])
-    scrubber = call.lease.process.scrubber if call.lease.slot else Scrubber()
-    update: list[Any] = [("acp_results", {request["id"]: scrubber.value(outcome.result)})]
-    if call.parent:
-        return Command(update=[*update, ("acp_writes", outcome.writes)])
-    keys = [key for key, _ in outcome.writes]
-    if GOTO in keys:
+    _check_writes(call, request["name"], [key for key, _ in outcome.writes])
+    result = (await _scrubber(visit)).value(outcome.result)
+    writes = [("acp_writes", outcome.writes)] if call.parent else map(tuple, outcome.writes)
+    return Command(update=[("acp_results", {request["id"]: result}), *writes])
+
+
+def _check_writes(call: Call, tool: str, keys: list[str]) -> None:
+    if keys and call.entry.kind == "function" and not call.is_node:
         raise ACPOutputError(
-            f"The tool {request['name']!r} returned a `goto`, and there is no parent graph to "
-            "follow it. Embed the agent in one."
+            f"The tool {tool!r} returned a `Command`, and no state would get it. Add the agent to "
+            "a graph as a node, or have the tool return a value."
+        )
+    if GOTO in keys and call.parent is None:
+        raise ACPOutputError(
+            f"The tool {tool!r} returned a `goto`, and there is no parent graph to follow it. "
+            "Embed the agent in one."
         )
     check_keys(call, keys)
-    return Command(update=[*update, *map(tuple, outcome.writes)])
+
+
+async def _scrubber(visit: Visit) -> Scrubber:
+    if visit.call.lease.slot:
+        return visit.call.lease.process.scrubber
+    # A run that resumes in a tool holds no agent yet.
+    setup = await resolve_setup(visit)
+    launch = await visit.io.offload(visit.spec.provider().launch, setup)
+    return Scrubber(setup.secrets | launch.secrets)
 
 
 def _state_for_tools(visit: Visit) -> object:
@@ -100,10 +116,8 @@ def notice_giving_up(turn: TurnState, progress: Progress, toolbox: Toolbox, even
     """Some agents give up on a call without a word to us, and only report that it failed."""
     if event["type"] == "acp.tool.completed" and event["status"] == "failed":
         for call in turn.calls:
-            is_that_call = call["name"] == toolbox.name_of(event["name"]) and event["args"] in (
-                {},
-                call["args"],
-            )
+            has_its_args = event["args"] in ({}, call["args"])
+            is_that_call = has_its_args and call["name"] == toolbox.meant_by(event)
             if is_that_call and (request := progress.running_calls.get(call["id"])):
                 request.reply.cancel()
 
