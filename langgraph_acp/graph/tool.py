@@ -4,13 +4,12 @@ import json
 from typing import TYPE_CHECKING, Any, Unpack
 
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
-from langgraph.types import Command
 from pydantic_core import to_jsonable_python
 
 from ..agents.provider import ACPProvider
 from ..errors import ACPError
 from .call import Entry
-from .collect import as_update
+from .collect import as_commands
 from .compiled import ACPGraph
 from .content import safe_name
 from .effects import Awaiting, Blocking, Effects, run_blocking
@@ -88,6 +87,5 @@ async def _delegate(graph: ACPGraph, io: Effects, task: str, runtime: Any) -> An
         content = f"{result.message}\n(It stopped short: {result.stop_reason}.)"
     if not (call.parent and call_id and call.writes):
         return content
-    message = ToolMessage(content, tool_call_id=call_id)
-    update = as_update(call, [("messages", [message]), *call.writes])
-    return update if isinstance(update, Command) else Command(update=update)
+    message = ToolMessage(content, tool_call_id=call_id, name=safe_name(graph.spec.name))
+    return [message, *as_commands(call, call.writes)]

@@ -17,7 +17,7 @@ from ..protocol.scrubbing import Scrubber
 from ..protocol.transcript import Event
 from ..protocol.values import JSONObject, as_object, as_text, digest
 from . import internals, notes
-from .call import Call, Visit
+from .call import Call, Visit, field_names
 from .collect import check_keys
 from .content import in_words
 from .progress import Progress
@@ -77,7 +77,8 @@ def _state_for_tools(visit: Visit) -> object:
     if isinstance(state, BaseModel):
         return state.model_copy(update=changes)
     if dataclasses.is_dataclass(state) and not isinstance(state, type):
-        return dataclasses.replace(state, **changes)
+        fields = field_names(type(state))  # a node's input may be only a part of the state
+        return dataclasses.replace(state, **{k: v for k, v in changes.items() if k in fields})
     return {**state, **changes} if isinstance(state, Mapping) else state
 
 

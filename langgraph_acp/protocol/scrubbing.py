@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 MASK = "**********"
 _MAX_DEPTH = 64
+_LONG_BASE64 = re.compile(r"[A-Za-z0-9+/]{1024,}+=*")
 _SHORTEST_LINE = 16  # of a secret with several; a shorter one, such as `},`, may occur anywhere
 
 
@@ -43,6 +44,8 @@ class Scrubber:
             return self.text(value)
         if isinstance(value, dict | list) and depth == _MAX_DEPTH:
             return "(nested too deeply)"
+        if isinstance(value, dict) and _is_medium(value):
+            return self.value(value | {"data": ""}, depth) | {"data": value["data"]}
         if isinstance(value, dict):
             return {self.text(key): self.value(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list):
@@ -63,6 +66,12 @@ class Scrubber:
             if match.start() < cut < match.end():
                 cut = match.start()
         return self._pattern.sub(MASK, text[:cut]), text[cut:] + half
+
+
+def _is_medium(block: dict[str, Any]) -> bool:
+    """An image's base64 may spell a short secret by chance, and a mask would break the image."""
+    data = block.get("data")
+    return "mimeType" in block and isinstance(data, str) and bool(_LONG_BASE64.fullmatch(data))
 
 
 def _forms(secret: str) -> set[str]:

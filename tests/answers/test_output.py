@@ -145,8 +145,14 @@ def test_alone_finished_steps_are_in_the_state_before_each_question(scripted, po
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_a_real_agents_steps_have_their_input_and_output(lab, pool, workdir, agent):
-    node = ACPNode(lab.use(agent), permissions="allow", cwd=workdir, pool=pool)
-    call, output, last = node.invoke("[[run echo $((6 * 7))]]").messages
+    def add(a: int, b: int) -> int:
+        """Add two numbers."""
+        return a + b
+
+    node = ACPNode(lab.use(agent), tools=[add], permissions="allow", cwd=workdir, pool=pool)
+    result = node.invoke('[[run echo $((6 * 7))]] [[call add {"a": 1, "b": 2}]]')
+    call, output, *ours, last = result.messages
     assert "6 * 7" in json.dumps(call.tool_calls[0]["args"])
     assert (output.tool_call_id, output.status) == (call.tool_calls[0]["id"], "success")
     assert "42" in output.text and "42" in last.text
+    assert outline(ours[:1]) == [("ai", "", [{"a": 1, "b": 2}])]

@@ -200,6 +200,13 @@ def test_a_providers_own_and_inherited_secrets_are_masked(scripted, pool, monkey
     assert SECRET not in repr(provider)
 
 
+def test_an_image_that_spells_one_by_chance_stays_whole(scripted, pool):
+    image = {"type": "image", "data": "AAAA" * 500 + "test", "mimeType": "image/png"}
+    node = ACPNode(scripted.provider, env={"A": SecretStr("test")}, pool=pool)
+    [block] = node.invoke(update("agent_message_chunk", content=image)).messages[-1].content
+    assert block["base64"] == image["data"]
+
+
 def test_one_too_short_to_mask_is_refused():
     with pytest.raises(ACPOptionError, match=r"'KEY'.*at least 4 characters"):
         acp_subgraph("demo", env={"KEY": SecretStr("x")})

@@ -11,6 +11,7 @@ from langgraph_acp import (
     InMemoryACPSessionStore,
     acp_subgraph,
 )
+from langgraph_acp.protocol.settings import Settings
 from tests.answers.directives import IMAGE, PIXEL, update
 from tests.graphs import answer, embed, say, thread
 
@@ -71,6 +72,23 @@ def test_a_mode_is_set_again_when_one_process_reopens_its_session(scripted, buil
     first, second = session(graph), session(graph)
     assert first["pid"] == second["pid"] and "session/resume" in scripted.methods
     assert second["options"] == {"mode": "plan"}
+
+
+def test_grouped_and_boolean_options_are_read():
+    groups = [{"group": "g", "options": [{"value": '["g","m1"]', "name": "Model One"}]}]
+    settings = Settings()
+    settings.read(
+        {
+            "configOptions": [
+                {"id": "model", "options": groups},
+                {"id": "fast", "currentValue": False},
+            ]
+        }
+    )
+    assert settings.require("model").choose("model one") == '["g","m1"]'
+    fast = settings.require("fast")
+    assert [fast.choose(value) for value in (True, "True", "off")] == [True, True, False]
+    assert fast.request(True)[1] == {"configId": "fast", "value": True, "type": "boolean"}
 
 
 def test_a_resolver_changes_the_model_of_a_warm_session(scripted, build):

@@ -3,15 +3,16 @@
 import asyncio
 import json
 import threading
+from typing import Annotated
 
 import pytest
-from langchain.agents import create_agent
+from langchain.agents import AgentState, create_agent
 from langchain_core.callbacks import get_usage_metadata_callback
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState
-from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command
 from pydantic import BaseModel
 
@@ -30,9 +31,9 @@ def handing(name, **tasks):
     return AIMessage("", tool_calls=calls)
 
 
-def supervisor(tool, *replies):
+def supervisor(tool, *replies, **options):
     model = Supervisor(messages=iter([*replies, AIMessage("all done")]))
-    return create_agent(model, tools=[tool], checkpointer=InMemorySaver())
+    return create_agent(model, tools=[tool], checkpointer=InMemorySaver(), **options)
 
 
 def results(state):
@@ -174,6 +175,27 @@ def test_its_prompt_goes_ahead_of_the_task_and_resolvers_see_the_state(scripted,
     assert scripted.prompts == ["Be kind.\n[[say fine]]"]
     assert (state["review"], results(state)["a"].text) == ("fine", "fine")
     assert results(state)["a"].name == "scripted"
+
+
+@pytest.mark.parametrize("caller", ["ToolNode", "create_agent"])
+def test_its_tools_writes_reach_the_callers_reducer_one_by_one(scripted, pool, caller):
+    class State(AgentState):
+        notes: Annotated[list, lambda notes, note: [*notes, note]]
+
+    def note(text: str, runtime: ToolRuntime) -> Command:
+        """Keep a note."""
+        message = ToolMessage("kept", tool_call_id=runtime.tool_call_id)
+        return Command(update={"notes": text, "messages": [message]})
+
+    tool = acp_tool(scripted.provider, tools=[note], pool=pool)
+    task = handing("scripted", a='[[call note {"text": "one"}]] [[call note {"text": "two"}]]')
+    if caller == "ToolNode":
+        state = embed(ToolNode([tool]), state=State).invoke({"messages": [task]}, thread())
+    else:
+        state = supervisor(tool, task, state_schema=State).invoke({"messages": "go"}, thread())
+        assert state["messages"][-1].text == "all done"
+    assert state["notes"] == ["one", "two"]
+    assert list(results(state)) == ["a"]
 
 
 def test_typed_data_comes_as_json_and_usage_is_counted(scripted, pool):

@@ -8,6 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
 from langgraph_acp import ACPTimeouts, acp_subgraph
+from tests.answers.directives import update
 from tests.graphs import answer, embed, question, say, thread
 from tests.waiting import eventually
 
@@ -159,6 +160,31 @@ def test_an_abandoned_calls_result_goes_in_a_follow_up(scripted, graph, confirme
     state = graph.invoke(Command(resume="yes"), thread())
     assert (answer(state), confirmed) == ("ok", [("ship", "yes")])
     assert len(scripted.prompts) == 2 and "ship=yes" in scripted.prompts[1]
+
+
+def test_a_call_reported_as_failed_with_no_word_to_us_counts_as_abandoned(scripted, graph):
+    params = {"name": "confirm", "arguments": {"what": "ship"}}
+    call = f"[[request& mcp/message {json.dumps({'method': 'tools/call', 'params': params})}]]"
+    failed = update("tool_call", toolCallId="c", name="mcp__langgraph__confirm", status="failed")
+    say(graph, f"{call} [[wait go]] {failed} [[mark end]] [[wait read]]")
+    scripted.open_gate("go")
+    eventually(lambda: scripted.reached("end"))
+    scripted.open_gate("read")
+    graph.invoke(Command(resume="yes"), thread())
+    assert "ship=yes" in scripted.prompts[1]
+
+
+def test_two_calls_that_pause_together_each_get_their_own_answer(scripted, graph, confirmed):
+    both = f"{ask('a', 'call&')} {ask('b', 'call&')}"
+    say(graph, f"[[elicit& Ready?]] [[wait go]] {both} [[mark sent]]")
+    scripted.open_gate("go")
+    eventually(lambda: scripted.reached("sent"))
+    state = graph.invoke(Command(resume={"action": "decline"}), thread())
+    for what, reply in (("b", "no"), ("a", "yes")):
+        [asked] = [pending for pending in state["__interrupt__"] if pending.value == what]
+        state = graph.invoke(Command(resume={asked.id: reply}), thread())
+    assert answer(state).endswith("result: a=yes\nresult: b=no")
+    assert confirmed == [("b", "no"), ("a", "yes")]
 
 
 def test_a_slow_call_that_is_abandoned_and_repeated_runs_once(scripted, pool):
