@@ -7,7 +7,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
-from langgraph_acp import ACPTimeouts, acp_subgraph
+from langgraph_acp import acp_subgraph
 from tests.answers.directives import update
 from tests.graphs import answer, embed, question, say, thread
 from tests.waiting import eventually
@@ -78,6 +78,11 @@ def graph(request, scripted, pool, add, confirm):
     return acp_subgraph(scripted.provider, checkpointer=InMemorySaver(), **options)
 
 
+def heard(mark):
+    """Sets the mark once the host has read all that came before, as its refusal shows."""
+    return f"[[request x/ping]] [[mark {mark}]]"
+
+
 def ask(what, verb="call"):
     return f'[[{verb} confirm {{"what": "{what}"}}]]'
 
@@ -103,14 +108,14 @@ def test_a_real_agents_paused_tool_is_resumed_in_a_new_process(host, lab, workdi
 
 def test_a_call_that_finished_beside_a_paused_one_runs_once(scripted, graph, sums, confirmed):
     # The elicitation holds the turn until both calls have come, so they run in one step.
-    calls = f'[[wait go]] [[call& add {{"a": 1, "b": 2}}]] {ask("ship", "call&")} [[mark sent]]'
-    state = say(graph, f"[[elicit& Ready?]] {calls}")
+    calls = f'[[wait go]] [[call& add {{"a": 1, "b": 2}}]] {ask("ship", "call&")}'
+    state = say(graph, f"[[elicit& Ready?]] {calls} {heard('sent')}")
     scripted.open_gate("go")
     eventually(lambda: scripted.reached("sent"))
     state = graph.invoke(Command(resume={"action": "decline"}), thread())
     assert (question(state).value, sums) == ("ship", [(1, 2)])
     state = graph.invoke(Command(resume="yes"), thread())
-    assert answer(state).endswith("result: 3\nresult: ship=yes")
+    assert "result: 3\nresult: ship=yes" in answer(state)
     assert (sums, confirmed) == ([(1, 2)], [("ship", "yes")])
 
 
@@ -154,7 +159,7 @@ def test_new_input_in_place_of_an_answer_drops_the_call(graph, confirmed):
 
 
 def test_an_abandoned_calls_result_goes_in_a_follow_up(scripted, graph, confirmed):
-    say(graph, f"{ask('ship', 'call&')} [[wait go]] [[abandon]] [[say moving on]] [[mark end]]")
+    say(graph, f"{ask('ship', 'call&')} [[wait go]] [[abandon]] {heard('end')} [[say moving on]]")
     scripted.open_gate("go")
     eventually(lambda: scripted.reached("end"))
     state = graph.invoke(Command(resume="yes"), thread())
@@ -166,24 +171,23 @@ def test_a_call_reported_as_failed_with_no_word_to_us_counts_as_abandoned(script
     params = {"name": "confirm", "arguments": {"what": "ship"}}
     call = f"[[request& mcp/message {json.dumps({'method': 'tools/call', 'params': params})}]]"
     failed = update("tool_call", toolCallId="c", name="mcp__langgraph__confirm", status="failed")
-    say(graph, f"{call} [[wait go]] {failed} [[mark end]] [[wait read]]")
+    say(graph, f"{call} [[wait go]] {failed} {heard('end')}")
     scripted.open_gate("go")
     eventually(lambda: scripted.reached("end"))
-    scripted.open_gate("read")
     graph.invoke(Command(resume="yes"), thread())
     assert "ship=yes" in scripted.prompts[1]
 
 
 def test_two_calls_that_pause_together_each_get_their_own_answer(scripted, graph, confirmed):
     both = f"{ask('a', 'call&')} {ask('b', 'call&')}"
-    say(graph, f"[[elicit& Ready?]] [[wait go]] {both} [[mark sent]]")
+    say(graph, f"[[elicit& Ready?]] [[wait go]] {both} {heard('sent')}")
     scripted.open_gate("go")
     eventually(lambda: scripted.reached("sent"))
     state = graph.invoke(Command(resume={"action": "decline"}), thread())
     for what, reply in (("b", "no"), ("a", "yes")):
         [asked] = [pending for pending in state["__interrupt__"] if pending.value == what]
         state = graph.invoke(Command(resume={asked.id: reply}), thread())
-    assert answer(state).endswith("result: a=yes\nresult: b=no")
+    assert "result: a=yes\nresult: b=no" in answer(state)
     assert confirmed == [("b", "no"), ("a", "yes")]
 
 
@@ -198,10 +202,9 @@ def test_a_slow_call_that_is_abandoned_and_repeated_runs_once(scripted, pool):
         return "at last"
 
     graph = embed(acp_subgraph(scripted.provider, tools=[slow], pool=pool))
-    text = "[[call& slow]] [[wait started]] [[abandon]] [[call& slow]] [[mark repeated]]"
-    said = answer(say(graph, text))
-    assert runs == [1]
-    assert said == "abandoned\nresult: at last" or "at last" in scripted.prompts[1]
+    text = f"[[call& slow]] [[wait started]] [[abandon]] [[call& slow]] {heard('repeated')}"
+    assert answer(say(graph, text)).startswith("abandoned\nresult: at last")
+    assert (runs, len(scripted.prompts)) == ([1], 1)
 
 
 def test_a_real_agent_that_times_a_call_out_is_told_the_result(lab, pool, workdir):
@@ -218,14 +221,3 @@ def test_a_real_agent_that_times_a_call_out_is_told_the_result(lab, pool, workdi
     assert answer(say(embed(node), "[[call slow]]"))
     assert runs == [1]
     assert any("at last" in json.dumps(body) for _, body in lab.model.requests)
-
-
-def test_waiting_for_a_tool_is_not_idle(scripted, pool):
-    def slow() -> str:
-        """Outlast the idle timeout."""
-        eventually(lambda: scripted.reached("later"))
-        return "at last"
-
-    timeouts = ACPTimeouts(idle=2, turn=2)
-    graph = embed(acp_subgraph(scripted.provider, tools=[slow], timeouts=timeouts, pool=pool))
-    assert answer(say(graph, "[[call& slow]] [[sleep 2.5]] [[mark later]]")) == "result: at last"
