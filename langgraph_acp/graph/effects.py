@@ -19,6 +19,9 @@ T = TypeVar("T")
 class RunLeft(RuntimeError):
     """The caller has left the run, so nobody will see this."""
 
+    def __str__(self) -> str:
+        return "The run was left before the agent finished."
+
 
 class Effects(ABC):
     is_async: bool
@@ -90,19 +93,29 @@ class Blocking(Effects):
         if not future.done():
             wait([future, *self._run_ends], timeout, FIRST_COMPLETED)
         if any(end.done() for end in self._run_ends):
-            raise RunLeft("The run was left before the agent finished.")
+            raise RunLeft
         return future.done()
 
     async def offload(self, function: Callable[..., T], *args: Any) -> T:
         return function(*args)
 
     async def finish(self, work: Awaitable[T]) -> T:
-        async def awaited() -> T:
-            return await work
+        unwanted: Future[None] = Future()
+
+        async def while_wanted() -> T:
+            task = asyncio.ensure_future(work)
+            watch = asyncio.create_task(Awaiting().wait(unwanted))
+            watch.add_done_callback(lambda _: task.cancel())
+            return await task
 
         # A thread of its own, since this one may run a loop already, as in a notebook.
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(copy_context().run, lambda: asyncio.run(awaited())).result()
+            try:
+                return await self.result(
+                    thread.submit(copy_context().run, lambda: asyncio.run(while_wanted()))
+                )
+            finally:
+                unwanted.set_result(None)
 
     async def method(self, owner: object, name: str, *args: Any, **kwargs: Any) -> Any:
         value = getattr(owner, name)(*args, **kwargs)

@@ -23,6 +23,7 @@ from .state import TurnState
 from .tools import deliver_results, notice_giving_up, take_calls
 
 _TOOL_PATIENCE = 4  # times the idle timeout
+_EVENTS_HELD = 4096
 
 
 class Exchange:
@@ -39,6 +40,8 @@ class Exchange:
         self._broadcast = Broadcast(visit)
         self._lease.rest = binding.rest(self._process)
         self._lease.waits_for = turn.pause = progress.pause = None
+        if not visit.io.is_async and (visit.spec.toolbox or callable(visit.options["permissions"])):
+            self._lease.stop_when_left(visit.run.ends)
 
     async def start(self, blocks: list[JSONObject]) -> Command[Any]:
         self._process.inbox.judge_stray = self._approvals.judge.answer_stray
@@ -107,31 +110,26 @@ class Exchange:
         await self._approvals.consult_policy(held)
 
     async def _wait_for_mail(self) -> None:
-        timeouts, progress, started = (
-            self._visit.options["timeouts"],
-            self._progress,
-            time.monotonic(),
-        )
-        is_working = progress.transcript.has_running_calls
-        idle = timeouts.idle and timeouts.idle * (_TOOL_PATIENCE if is_working else 1)
+        timeouts, progress = self._visit.options["timeouts"], self._progress
+        patience = _TOOL_PATIENCE if progress.transcript.has_running_calls else 1
+        idle = timeouts.idle and timeouts.idle * patience
         left = timeouts.turn and timeouts.turn - progress.seconds
         limit = min((seconds for seconds in (idle, left) if seconds is not None), default=None)
+        started = time.monotonic()
         if (limit is None or limit > 0) and await self._visit.io.wait(self._live.arrival(), limit):
             await self._read_mail()
             progress.seconds += time.monotonic() - started
-            return
-        if limit == left:
-            cause, option = f"Its turn ran past the turn timeout of {timeouts.turn:g} s", "turn"
+        elif limit == left:
+            raise self._timeout("turn", f"ran past the turn timeout of {timeouts.turn:g} s")
         else:
-            names = ", ".join(
-                repr(call.title or call.label) for call in progress.transcript.running_calls()
-            )
-            cause, option = (
-                f"It was idle for {idle:g} s{f' in its tool {names}' * is_working}",
-                "idle",
-            )
-        raise ACPTimeoutError(
-            f"{cause}, and was stopped. Run the graph again to continue, or raise "
+            calls = progress.transcript.running_calls()
+            names = ", ".join(repr(call.title or call.label) for call in calls)
+            where = f" in its tool {names:.500}" if calls else ""
+            raise self._timeout("idle", f"was idle for {idle:g} s{where}")
+
+    def _timeout(self, option: str, cause: str) -> ACPTimeoutError:
+        return ACPTimeoutError(
+            f"It {cause}, and was stopped. Run the graph again to continue, or raise "
             f"`ACPTimeouts({option}=)`.",
             stderr=self._process.connection.stderr,
         )
@@ -147,6 +145,13 @@ class Exchange:
                 events += self._hold(mail)
             else:
                 events += transcript.feed(mail)
+            if len(events) > _EVENTS_HELD:
+                await self._pass_on(events)
+                events = []
+        await self._pass_on(events)
+
+    async def _pass_on(self, events: list[Event]) -> None:
+        progress, transcript = self._progress, self._progress.transcript
         # A turn that has just ended well is about to be recorded anyway.
         is_news = transcript.is_heard and self._binding.current.heard != progress.heard
         if is_news and not isinstance(progress.ending, dict):

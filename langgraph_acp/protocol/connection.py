@@ -71,6 +71,7 @@ class Connection:
         self._waiting: dict[int, Callable[[Reply], None]] = {}
         self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
         self._ended = False
+        self._refusal: ACPError | None = None
         self._writer = asyncio.create_task(self._write())
         self._reader = asyncio.create_task(self._read())
 
@@ -86,7 +87,7 @@ class Connection:
     def call(self, method: str, params: JSONObject, on_reply: Callable[[Reply], None]) -> None:
         """Send a request. `on_reply` runs before any frame that follows the response."""
         if self._ended:
-            on_reply(self._hung_up())
+            on_reply(self._refusal or self._hung_up())
             return
         request_id = next(self._ids)
         self._waiting[request_id] = on_reply
@@ -123,21 +124,32 @@ class Connection:
 
     async def _read(self) -> None:
         frames = FrameReader(self._log_noise)
-        refusal: ACPError | None = None
         try:
             while data := await self._transport.receive():
                 self._dispatch(frames.feed(data), len(data))
             self._dispatch(frames.feed(b"\n"), 0)
-        except ACPError as error:
-            refusal = error
+        except ACPError as refusal:
+            logger.warning("Ending an agent. %s", refusal)
+            self._refusal = refusal.with_traceback(None)
+            self._end(refusal)
+        except Exception:
+            logger.exception("Ending an agent, since its output could not be read.")
+        del frames  # it may hold a very long line
+        try:
+            await asyncio.gather(self._transport.close(), self._drain())
         finally:
-            try:
-                await self._transport.close()
-            finally:
-                self._ended = True
-                self._writer.cancel()
-                while self._waiting:
-                    self._waiting.popitem()[1](refusal or self._hung_up())
+            self._end(self._hung_up())
+
+    async def _drain(self) -> None:
+        """An agent that is stuck in a write would never see its stdin close."""
+        while await self._transport.receive():
+            pass
+
+    def _end(self, error: ACPError) -> None:
+        self._ended = True
+        self._writer.cancel()
+        while self._waiting:
+            self._waiting.popitem()[1](error)
 
     def _dispatch(self, frames: list[JSONObject], size: int) -> None:
         for frame in frames:
@@ -152,16 +164,17 @@ class Connection:
 
     def _settle(self, response: JSONObject) -> None:
         request_id = response.get("id")
-        if not isinstance(request_id, int) or request_id not in self._waiting:
+        if type(request_id) is not int or request_id not in self._waiting:
             self._log_noise(str(self._scrubber.value(response)))
         elif response.get("error") is not None:
-            error = as_object(self._scrubber.value(response["error"]))
-            self._waiting.pop(request_id)(RPCError(error))
+            error = self._scrubber.value(response["error"])
+            self._waiting.pop(request_id)(RPCError(as_object(error) or {"message": error}))
         else:
             self._waiting.pop(request_id)(as_object(response.get("result")))
 
     def _log_noise(self, line: str) -> None:
-        logger.info("Skipped a line of the agent's stdout: %.500r", self._scrubber.text(line))
+        if logger.isEnabledFor(logging.INFO):
+            logger.info("Skipped a line of the agent's stdout: %.500r", self._scrubber.text(line))
 
     def _hung_up(self) -> ACPConnectionError:
         status = self._transport.exit_status

@@ -11,7 +11,7 @@ MAX_FRAME_BYTES = 64 * 2**20
 
 # What a terminal-minded program prints ahead of a frame: a title, colours, a byte order mark.
 _DECORATION = re.compile(
-    r"(?:\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\[[0-?]*[ -/]*[@-~]|[\s\ufeff])*"
+    r"(?:\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\[[0-?]*[ -/]*[@-~]|[\s\ufeff]+){0,64}"
 )
 _parse = json.JSONDecoder().raw_decode
 

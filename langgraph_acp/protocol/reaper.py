@@ -28,7 +28,7 @@ class Tree:
 
     def adopt(self, pid: int) -> None:
         self._leaders.append(pid)
-        self._watchdog.tell(pid)
+        self._watchdog.follow(self.mark, pid)
 
     def take_stock(self) -> None:
         """Note the descendants while the agent lives: once it exits, they are nobody's children."""
@@ -36,8 +36,6 @@ class Tree:
 
     def end(self) -> None:
         process_tree.end_tree(self._known, self._leaders, self.mark, self._host_started)
-        for pid in self._leaders:
-            self._watchdog.tell(-pid)
         self._watchdog.release(self.mark)
 
 
@@ -45,28 +43,42 @@ class _Watchdog:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._prefix = uuid.uuid4().hex
-        self._marks: set[str] = set()
+        self._leaders: dict[str, int | None] = {}  # by mark
         self._process: subprocess.Popen[bytes] | None = None
 
     def enrol(self) -> str:
         mark = f"{self._prefix}-{uuid.uuid4().hex}"
         with self._lock:
-            self._process = self._process or self._start()
-            self._marks.add(mark)
+            if self._process is None or self._process.poll() is not None:
+                self._stop()
+                self._process = self._start()
+                for pid in filter(None, self._leaders.values()):
+                    self._tell(pid)
+            self._leaders[mark] = None
         return mark
 
-    def tell(self, signed_pid: int) -> None:
-        with self._lock, suppress(BrokenPipeError):
-            assert self._process and self._process.stdin
-            self._process.stdin.write(b"%d\n" % signed_pid)
+    def follow(self, mark: str, pid: int) -> None:
+        with self._lock:
+            self._leaders[mark] = pid
+            self._tell(pid)
 
     def release(self, mark: str) -> None:
         with self._lock:
-            self._marks.remove(mark)
-            if self._process and not self._marks:
-                with self._process as process:
-                    process.kill()
-                self._process = None
+            if pid := self._leaders.pop(mark):
+                self._tell(-pid)
+            if not self._leaders:
+                self._stop()
+
+    def _tell(self, signed_pid: int) -> None:
+        if self._process and self._process.stdin:
+            with suppress(BrokenPipeError):
+                self._process.stdin.write(b"%d\n" % signed_pid)
+
+    def _stop(self) -> None:
+        if self._process:
+            with self._process as process:
+                process.kill()
+            self._process = None
 
     def _start(self) -> subprocess.Popen[bytes]:
         host = psutil.Process()

@@ -6,6 +6,7 @@ Everything that leaves this module has been scrubbed.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from .scrubbing import Scrubber, TextStream
 from .tool_calls import CallReport, ToolCall
@@ -13,7 +14,8 @@ from .values import JSONObject, as_object, as_text, dig
 
 Event = JSONObject
 
-# A reader this far behind gains nothing from single tokens, so it gets them joined.
+# A reader this far behind gains nothing from single tokens, so it gets them joined. Likewise,
+# of a run of updates to one call it gets only the last, which holds all that they said.
 _BACKLOG = 256
 
 
@@ -60,6 +62,7 @@ class Transcript:
         self._earlier_steps: list[Step] = []
         self._reports: dict[str, CallReport] = {}
         self._running: dict[str, None] = {}
+        self._scrubbed: dict[str, dict[str, tuple[object, object]]] = {}
         self._events: list[Event] = []
 
     @property
@@ -88,7 +91,7 @@ class Transcript:
     def feed(self, updates: list[JSONObject]) -> list[Event]:
         is_backlog = len(updates) > _BACKLOG
         pieces: list[str] = []
-        for update in updates:
+        for update, following in zip_longest(updates, updates[1:]):
             content = update.get("content")
             if (
                 update.get("sessionUpdate") == "agent_message_chunk"
@@ -103,9 +106,11 @@ class Transcript:
                 pieces.append(text)
                 if not is_backlog:
                     self._say(pieces)
-            else:
+            elif not (is_backlog and following and self._is_superseded(update, following)):
                 self._say(pieces)
                 self._fold(update)
+            else:
+                self._reports[update["toolCallId"]].merge(update)
         self._say(pieces)
         return self._take_events()
 
@@ -187,6 +192,16 @@ class Transcript:
         else:
             self._show(self._text.flush() + "\n\n")
 
+    def _is_superseded(self, update: JSONObject, following: JSONObject) -> bool:
+        call_id = update.get("toolCallId")
+        return (
+            update.get("sessionUpdate") == following.get("sessionUpdate") == "tool_call_update"
+            and call_id == following.get("toolCallId")
+            and isinstance(call_id, str)
+            and call_id in self._running
+            and update.get("status") in (None, "pending", "in_progress")
+        )
+
     def _fold(self, update: JSONObject) -> None:
         kind, content = update.get("sessionUpdate"), as_object(update.get("content"))
         if kind in ("tool_call", "tool_call_update"):
@@ -235,10 +250,20 @@ class Transcript:
         else:
             self._running[call_id] = None
         changes = ["started"] * is_new + ["completed"] * (report.is_over and not was_over)
-        described = describe(self.call(call_id))
-        if not report.is_over:
+        described = describe(self._read_call(self._scrub_changes(call_id)))
+        if report.is_over:
+            del self._scrubbed[call_id]
+        else:
             described["output"] = ""  # unfinished, it may end in half of a secret
         self._events += [{"type": f"acp.tool.{c}", **described} for c in changes or ["updated"]]
+
+    def _scrub_changes(self, call_id: str) -> JSONObject:
+        """A call's fields. Scrubbing a large input again at every update would be quadratic."""
+        known, fields = self._scrubbed.setdefault(call_id, {}), self._reports[call_id].fields()
+        for key, value in fields.items():
+            if key not in known or known[key][0] is not value:
+                known[key] = value, self._scrubber.value(value, depth=1)
+        return {key: known[key][1] for key in fields}
 
 
 def describe(call: ToolCall) -> JSONObject:

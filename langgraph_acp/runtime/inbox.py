@@ -17,6 +17,8 @@ from .turn import MAX_TURN_BYTES, Request, Turn
 
 logger = logging.getLogger("langgraph_acp")
 
+MAX_OPEN_REQUESTS = 4096
+_REPLAY_KEPT = 200_000
 _STRAYS_KEPT = 256
 _SETTING_UPDATES = ("config_option_update", "current_mode_update")
 _WITHDRAWN: dict[str, JSONObject] = {
@@ -51,6 +53,7 @@ class Inbox:
         self._strays: deque[JSONObject] = deque(maxlen=_STRAYS_KEPT)
         self._updates: list[JSONObject] = []
         self._open_requests: dict[Request, object] = {}
+        self._size_outside_turn = 0
 
     def on_notification(self, method: str, params: JSONObject) -> None:
         if method == "session/update" and type(update := params.get("update")) is dict:
@@ -60,7 +63,8 @@ class Inbox:
             if is_ours and self.turn:
                 self._updates.append(update)
             elif self.replay is not None:
-                self.replay.append(update)
+                if len(self.replay) < _REPLAY_KEPT:
+                    self.replay.append(update)
             else:
                 self._set_aside(update)
         elif method == "$/cancel_request":
@@ -86,11 +90,12 @@ class Inbox:
             self.flush()
             turn.wake()
             turn.size += size
-            if turn.size > MAX_TURN_BYTES:
-                raise ACPOutputError(
-                    f"Its turn passed the limit of {MAX_TURN_BYTES >> 20} MiB. "
-                    "Split the task, or have it write large results to files."
-                )
+        self._size_outside_turn = 0 if turn else self._size_outside_turn + size
+        if excess := self._excess():
+            error = ACPOutputError(excess)
+            if turn:
+                turn.abort(error)
+            raise error
 
     def flush(self) -> None:
         if self._updates and self.turn:
@@ -117,6 +122,22 @@ class Inbox:
 
     def take_strays(self) -> list[JSONObject]:
         return [self._strays.popleft() for _ in range(len(self._strays))]
+
+    def _excess(self) -> str | None:
+        if self.turn and self.turn.size > MAX_TURN_BYTES:
+            return (
+                f"Its turn passed the limit of {MAX_TURN_BYTES >> 20} MiB. "
+                "Split the task, or have it write large results to files."
+            )
+        if self._size_outside_turn > MAX_TURN_BYTES:
+            return (
+                f"Its output outside a turn passed the limit of {MAX_TURN_BYTES >> 20} MiB. Check "
+                "that it logs to stderr; if that was a session's history, start a new session."
+            )
+        is_many = len(self._open_requests) > MAX_OPEN_REQUESTS
+        if is_many and sum(r.is_open for r in self._open_requests) > MAX_OPEN_REQUESTS:
+            return f"It passed the limit of {MAX_OPEN_REQUESTS} open requests. Split the task."
+        return None
 
     def _hold(self, request_id: object, request: Request) -> None:
         def respond(reply: Future[JSONObject]) -> None:

@@ -10,17 +10,22 @@ import threading
 import time
 import weakref
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Self
 
 from ..errors import ACPError, ACPOptionError
 from . import loop
 from .agent_process import Target
+from .claims import Claim, Claims
 from .key_locks import KeyLocks
 from .slot import Slot, SlotState
 
 _SWEEP_SECONDS = 0.25
+# Agents give up on a tool after a minute, and the busy turns may be waiting for its thread.
+_NESTED_PATIENCE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -34,13 +39,6 @@ class PoolStats:
     waiting: int
 
 
-@dataclass(eq=False)
-class Claim:
-    target: Target
-    is_nested: bool  # made on behalf of a turn that holds a slot itself
-    slot: Future[Slot] = field(default_factory=Future)
-
-
 class ACPPool:
     """Owns agents' processes: one for each session, kept warm between turns.
 
@@ -48,8 +46,8 @@ class ACPPool:
     callers wait. A closed session loses nothing: its next turn reopens it.
 
     Args:
-        max_sessions: How many agents may run at once. It is passed only where every one of them
-            waits for a tool that needs an agent itself.
+        max_sessions: How many agents may run at once. Only an agent that another's tool or policy
+            calls may pass it: at once if every agent waits so, else after five seconds.
         idle_timeout: Seconds that a session stays warm after a turn.
         park_timeout: Seconds that a turn stays alive while it waits for a person.
 
@@ -97,7 +95,7 @@ class PoolState:
         self._limits = limits
         self._mutex = threading.Lock()
         self._slots: list[Slot] = []
-        self._claims: list[Claim] = []
+        self._claims = Claims()
         self._closings: dict[Slot, Future[None]] = {}
         self._is_sweeping = False
 
@@ -109,23 +107,24 @@ class PoolState:
         """Ask for the slot that holds the target's session, else for a new one."""
         claim = Claim(target, is_nested)
         with self._mutex:
-            self._claims.append(claim)
+            self._claims.add(claim)
             self._assign()
         return claim
 
-    def withdraw(self, claim: Claim) -> Slot | None:
-        """Stop waiting. Returns the slot if the claim was met after all."""
+    def withdraw(self, claim: Claim) -> None:
+        """Stop waiting. If the claim was met after all, its slot goes back as it was."""
         with self._mutex:
-            if claim in self._claims:
+            if not claim.slot.done():
                 self._claims.remove(claim)
-                return None
-        return None if claim.slot.exception() else claim.slot.result()
+                return
+        if not claim.slot.exception():
+            slot = claim.slot.result()
+            self.mark(slot, "parked" if slot.was_parked else "idle")
 
     def take_parked(self, stamp: str) -> Slot | None:
         with self._mutex:
-            self._assign()
             for slot in self._slots:
-                if slot.state == "parked" and slot.stamp == stamp:
+                if slot.state == "parked" and slot.stamp == stamp and not self._has_expired(slot):
                     slot.state = "busy"
                     return slot
         return None
@@ -134,30 +133,34 @@ class PoolState:
         with self._mutex:
             if slot.state != "closing":
                 slot.state, slot.since = state, time.monotonic()
+                if self._has_expired(slot):
+                    self._close(slot)
                 self._assign()
 
     def rest(self, slot: Slot, *, release: bool) -> Future[None]:
         """Stop the slot's turn if it runs, let go of the session if asked, and keep the process."""
 
         async def settle() -> None:
-            if process := slot.process:
-                await process.cancel()
-                if release:
-                    await process.release()
-            self.mark(slot, "idle")
+            try:
+                await slot.rest(release=release)
+            finally:
+                self.mark(slot, "idle")
 
         return loop.submit(settle())
 
-    def discard(self, slot: Slot) -> Future[None]:
+    def discard(self, slot: Slot) -> Future[None] | None:
         with self._mutex:
             return self._close(slot)
 
     def close_all(self) -> list[Future[None]]:
         with self._mutex:
-            while self._claims:
+            for claim in list(self._claims):
+                self._claims.remove(claim)
                 error = ACPError("The pool was closed while it waited. Run the graph again.")
-                self._claims.pop().slot.set_exception(error)
-            return [self._close(slot) for slot in self._slots]
+                claim.slot.set_exception(error)
+            for slot in self._slots:
+                self._close(slot)
+            return list(self._closings.values())
 
     def stats(self) -> PoolStats:
         with self._mutex:
@@ -168,40 +171,63 @@ class PoolState:
             )
 
     def _assign(self) -> None:
-        for slot in filter(self._has_expired, self._slots):
-            self._close(slot)
-        unplaced = 0
-        for claim in sorted(self._claims, key=lambda claim: not claim.is_nested):
-            if holder := self._holder(claim.target):
-                if holder.state in ("idle", "parked"):
-                    self._grant(claim, holder)
-            elif unplaced == 0 and self._has_room_for(claim):
-                self._slots.append(slot := Slot(claim.target.kept_session))
-                self._grant(claim, slot)
-            else:
-                unplaced += 1
-        resting = [slot for slot in self._slots if slot.state in ("idle", "parked")]
-        resting.sort(key=lambda slot: (slot.state == "parked", slot.since))
+        """Its work grows with the slots, and not with the claims, of which there may be many."""
+        if not self._claims and len(self._slots) <= self._limits.max_sessions:
+            return
+        for slot in self._slots:
+            for claim in self._claims.for_session(slot.session_id) if slot.is_resting else ():
+                if slot.is_resting and self._holder(claim.target) is slot:
+                    self._hand_over(claim, slot)
+        unplaced = self._fill_free_places()
         lacking = len(self._slots) - len(self._closings) + unplaced - self._limits.max_sessions
-        for slot in resting[: max(0, lacking)]:
-            self._close(slot)
+        if lacking > 0:
+            resting = [slot for slot in self._slots if slot.is_resting]
+            resting.sort(key=lambda slot: (slot.state == "parked", slot.since))
+            for slot in resting[:lacking]:
+                self._close(slot)
         if self._slots and not self._is_sweeping:
             self._is_sweeping = True
             loop.submit(self._sweep())
 
+    def _hand_over(self, claim: Claim, slot: Slot) -> None:
+        if self._has_expired(slot):
+            self._close(slot)
+        else:
+            self._grant(claim, slot)
+
+    def _fill_free_places(self) -> int:
+        """Make slots for the claims that need one, and count those left, up to a full pool."""
+        while claim := next(self._homeless(), None):
+            if not self._has_room_for(claim):
+                return len([*islice(self._homeless(), self._limits.max_sessions)])
+            self._slots.append(slot := Slot(claim.target.kept_session))
+            self._grant(claim, slot)
+        return 0
+
+    def _homeless(self) -> Iterator[Claim]:
+        held = {slot.session_id for slot in self._slots}
+        for claim in self._claims:
+            if claim.target.kept_session not in held or not self._holder(claim.target):
+                yield claim
+
     def _holder(self, target: Target) -> Slot | None:
         if (session_id := target.kept_session) is None:
             return None
+        holders = [slot for slot in self._slots if slot.session_id == session_id]
         # A simple agent may give every process's session the same id.
-        holders = (slot for slot in self._slots if slot.session_id == session_id)
-        return max(holders, key=lambda slot: slot.stamp == target.stamp, default=None)
+        exact = (slot for slot in holders if slot.stamp == target.stamp)
+        return next(chain(exact, (slot for slot in holders if not slot.has_only_copy)), None)
 
     def _has_room_for(self, claim: Claim) -> bool:
-        is_stuck = claim.is_nested and all(slot.state == "lending" for slot in self._slots)
-        return len(self._slots) < self._limits.max_sessions or is_stuck
+        taken = len(self._slots)
+        if taken >= self._limits.max_sessions and claim.is_nested:
+            lending = sum(slot.state == "lending" for slot in self._slots)
+            if lending == taken or time.monotonic() - claim.since > _NESTED_PATIENCE_SECONDS:
+                taken -= lending
+        return taken < self._limits.max_sessions
 
     def _has_expired(self, slot: Slot) -> bool:
-        if slot.state not in ("idle", "parked"):
+        if not slot.is_resting:
             return False
         limit = self._limits.idle_timeout if slot.state == "idle" else self._limits.park_timeout
         is_alive = slot.process is not None and slot.process.connection.is_open
@@ -212,26 +238,27 @@ class PoolState:
         slot.was_parked, slot.state = slot.state == "parked", "busy"
         claim.slot.set_result(slot)
 
-    def _close(self, slot: Slot) -> Future[None]:
+    def _close(self, slot: Slot) -> Future[None] | None:
         async def close() -> None:
             try:
                 await slot.close()
             finally:
                 with self._mutex:
                     del self._closings[slot]
-                    if slot in self._slots:
-                        self._slots.remove(slot)
+                    self._slots.remove(slot)
                     self._assign()
 
-        if slot not in self._closings:
+        if slot.state != "closing":
             slot.state = "closing"
             self._closings[slot] = loop.submit(close())
-        return self._closings[slot]
+        return self._closings.get(slot)
 
     async def _sweep(self) -> None:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             with self._mutex:
+                for slot in filter(self._has_expired, self._slots):
+                    self._close(slot)
                 self._assign()
                 if not self._slots:
                     self._is_sweeping = False
@@ -239,8 +266,6 @@ class PoolState:
 
 
 _pools: weakref.WeakSet[ACPPool] = weakref.WeakSet()
-
-
 _default_pool = ACPPool()
 
 

@@ -31,6 +31,18 @@ class Slot:
         turn = self.process.turn if self.process else None
         return turn.stamp if turn else None
 
+    @property
+    def is_resting(self) -> bool:
+        return self.state in ("idle", "parked")
+
+    @property
+    def has_only_copy(self) -> bool:
+        """Whether ending the process would lose a conversation."""
+        process = self.process
+        return bool(
+            process and process.turn and process.connection.is_open and not process.can_reopen
+        )
+
     def reuse(self, provider: ACPProvider, setup: SessionSetup, target: Target) -> bool:
         """Take up the session as it stands, if it needs nothing of the agent."""
         process = self.process
@@ -60,11 +72,25 @@ class Slot:
                 stderr=self.process.connection.stderr if self.process else "",
             )
 
+    async def stop_turn(self, reason: str) -> None:
+        """Cancel the open prompt. Whatever the agent then replies is no answer."""
+        if (process := self.process) and process.turn and process.is_prompting:
+            process.turn.abort(ACPError(f"{reason} Run the graph again to continue."))
+            await process.cancel()
+
+    async def rest(self, *, release: bool) -> None:
+        await self.stop_turn("Its turn was cancelled.")
+        if self.process and release:
+            await self.process.release()
+
     async def close(self) -> None:
+        """End the process. It stays in `process`, since a node may still be reading from it."""
         if self._opening:
             self._opening.cancel()
         async with self._lock:
-            await self._end_process()
+            await self.stop_turn("The pool was closed during its turn.")
+            if self.process:
+                await self.process.close()
 
     async def _process_for(
         self, provider: ACPProvider, setup: SessionSetup, target: Target
@@ -76,12 +102,7 @@ class Slot:
                 if self.process.can_serve(provider, setup, target):
                     self.process.setup = setup
                     return self.process
-                await self._end_process()
+                await self.process.close()
             self.process = process = await AgentProcess.spawn(provider, setup)
         await process.initialize()
         return process
-
-    async def _end_process(self) -> None:
-        if self.process:
-            await self.process.close()
-            self.process = None

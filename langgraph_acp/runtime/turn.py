@@ -1,14 +1,21 @@
 """A live turn: the mailbox between the background loop and the node that follows the agent."""
 
+import marshal
 import threading
+from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..errors import ACPError
 from ..protocol.connection import Reply
 from ..protocol.values import JSONObject
 
 MAX_TURN_BYTES = 256 * 2**20
+# Parsed updates take five times the room of their frames, so a longer run is packed until read.
+_UNPACKED_UPDATES = 20_000
 
 
 @dataclass(eq=False)
@@ -55,15 +62,28 @@ class Turn:
         self.progress: object = None
         self.size = 0
         self._lock = threading.Lock()
-        self._mail: list[Mail] = []
+        self._mail: deque[Mail | bytes] = deque()
+        self._is_aborted = False
         self._arrival: Future[None] | None = None
 
     def post(self, mail: Mail) -> None:
         with self._lock:
-            if isinstance(mail, list) and self._mail and isinstance(self._mail[-1], list):
-                self._mail[-1] += mail
+            if self._is_aborted:
+                return
+            if isinstance(mail, list) and self._mail and isinstance(run := self._mail[-1], list):
+                run += mail
+                if len(run) > _UNPACKED_UPDATES:
+                    with suppress(ValueError):  # nested too deeply
+                        self._mail[-1] = marshal.dumps(run)
             else:
                 self._mail.append(mail)
+
+    def abort(self, error: ACPError) -> None:
+        """End the turn with this error, in place of all that is unread or still to come."""
+        with self._lock:
+            if not self._is_aborted:
+                self._mail, self._is_aborted = deque([PromptEnded(error)]), True
+        self.wake()
 
     def wake(self) -> None:
         """Tell the reader of what has been posted. Once for each read spares it many wake-ups."""
@@ -74,10 +94,14 @@ class Turn:
         if arrival:
             arrival.set_result(None)
 
-    def take(self) -> list[Mail]:
-        with self._lock:
-            mail, self._mail = self._mail, []
-        return mail
+    def take(self) -> Iterator[Mail]:
+        """Remove and yield what has come so far."""
+        for _ in range(len(self._mail)):
+            with self._lock:
+                if not self._mail:
+                    return
+                mail = self._mail.popleft()
+            yield marshal.loads(mail) if isinstance(mail, bytes) else mail
 
     def arrival(self) -> Future[None]:
         """A future that is done once there is mail."""
