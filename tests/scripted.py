@@ -76,6 +76,10 @@ class Scripted:
         """The ids of the agents, and of their children, that still run."""
         return [pid for pid in self.pids + self.children if self._is_ours(pid)]
 
+    def has_ended(self):
+        """Whether an agent has started, and nothing of it still runs."""
+        return bool(self.pids) and not self.alive()
+
     def kill(self):
         for pid in self.alive():
             with suppress(psutil.NoSuchProcess):

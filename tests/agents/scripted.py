@@ -21,7 +21,8 @@ FOLDER holds config.json (see DEFAULTS; read at each request), the stored sessio
     [[abandon]]             give up on every open request, with $/cancel_request
     [[update JSON]]         a raw session update
     [[raw TEXT]]            bytes on stdout, with Python's escapes and no newline added
-    [[flood KIND]]          without end: one "line", or the chunks of a "turn"
+    [[flood KIND]]          without end: one "line", the chunks of a "turn", lines of "noise",
+                            small "updates" to a tool call, or "requests" for permission
     [[stderr TEXT]]         a line on stderr; [[noise N]] is N bytes there
     [[usage JSON]]          the usage in the prompt's result
     [[stop REASON]]         end the turn here, adding no text
@@ -53,7 +54,7 @@ from pathlib import Path
 
 from scripted_sessions import Session
 from scripted_turn import Turn
-from scripted_verbs import VERBS
+from scripted_verbs import VERBS, endless
 from scripted_wire import RpcError, Wire
 
 DEFAULTS = {
@@ -83,6 +84,7 @@ DEFAULTS = {
     "banner": "",  # written to stdout at the start
     "newline": "\n",
     "hang_on": [],  # methods that get no reply
+    "flood_on": {},  # {method: a KIND of [[flood]]}, in place of the reply
     "crash_on": {},  # {method: exit status}; "start" is before anything is read
     "error_on": {},  # {method: a code, or a whole error object}
     "ignore_eof": False,
@@ -142,6 +144,9 @@ class Agent:
         method, params = frame["method"], frame.get("params") or {}
         if method in self.config["crash_on"]:
             self.crash(self.config["crash_on"][method])
+        if kind := self.config["flood_on"].get(method):
+            for data in endless(self.wire, params.get("sessionId"), kind):
+                self.wire.write(data)
         if method in self.config["hang_on"]:
             return
         if "id" not in frame:

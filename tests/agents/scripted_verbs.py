@@ -3,6 +3,7 @@
 A verb takes the turn and the rest of its directive. Text that it returns is its outcome.
 """
 
+import itertools
 import json
 import os
 import re
@@ -162,12 +163,30 @@ def raw(turn, text):
     turn.wire.write(text.encode().decode("unicode_escape").encode("latin-1"))
 
 
+def endless(wire, session_id, kind):
+    def frame(method, request_id=None, **params):
+        request = {"id": request_id} if request_id else {}
+        return wire.encode(**request, method=method, params={"sessionId": session_id, **params})
+
+    def update(name, **fields):
+        return frame("session/update", update={"sessionUpdate": name, **fields})
+
+    megabyte, call = "x" * 2**20, {"toolCallId": "c", "status": "in_progress"}
+    data = {
+        "line": megabyte.encode(),
+        "noise": f"{megabyte}\n".encode(),
+        "turn": update("agent_message_chunk", content={"type": "text", "text": megabyte}),
+        "updates": update("tool_call_update", **call, title="x" * 200) * 1000,
+        "requests": frame("session/request_permission", "r", toolCall=call, options=[]) * 1000,
+    }
+    return itertools.repeat(data[kind])
+
+
 def flood(turn, kind):
-    megabyte = "x" * 2**20
-    while kind == "line":
-        turn.wire.write(megabyte.encode())
-    while not turn.cancelled.is_set():
-        turn.wire.chunk(turn.session.id, megabyte)
+    for data in endless(turn.wire, turn.session.id, kind):
+        if turn.cancelled.is_set():
+            raise Stop("cancelled")
+        turn.wire.write(data)
 
 
 def stderr(turn, text):

@@ -1,0 +1,26 @@
+import json
+
+from langgraph.graph import START, MessagesState, StateGraph
+
+from tests.graphs import embed
+
+
+def update(kind, /, **fields):
+    """The directive that makes the scripted agent send this update."""
+    return f"[[update {json.dumps({'sessionUpdate': kind, **fields})}]]"
+
+
+def chunk(text, **fields):
+    return update("agent_message_chunk", content={"type": "text", "text": text}, **fields)
+
+
+def at_depth(node):
+    """A graph that has `node` two subgraphs down."""
+    for name in "inner", "middle":
+        node = StateGraph(MessagesState).add_node(name, node).add_edge(START, name).compile()
+    return embed(node)
+
+
+def is_at_rest(pool):
+    stats = pool.stats()
+    return stats.busy == stats.waiting == stats.closing == stats.parked == 0
