@@ -7,7 +7,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
-from langgraph_acp import acp_subgraph
+from langgraph_acp import ACPTimeouts, acp_subgraph
 from tests.answers.directives import update
 from tests.graphs import answer, embed, question, say, thread
 from tests.waiting import eventually
@@ -221,3 +221,14 @@ def test_a_real_agent_that_times_a_call_out_is_told_the_result(lab, pool, workdi
     assert answer(say(embed(node), "[[call slow]]"))
     assert runs == [1]
     assert any("at last" in json.dumps(body) for _, body in lab.model.requests)
+
+
+def test_waiting_for_a_tool_counts_towards_no_timeout(scripted, pool):
+    def slow() -> str:
+        """Outlast the timeouts."""
+        eventually(lambda: scripted.reached("later"))
+        return "at last"
+
+    timeouts = ACPTimeouts(idle=3, turn=3)
+    graph = embed(acp_subgraph(scripted.provider, tools=[slow], timeouts=timeouts, pool=pool))
+    assert answer(say(graph, "[[call& slow]] [[sleep 3.5]] [[mark later]]")) == "result: at last"
