@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePath
@@ -44,7 +45,7 @@ def _matches(place: PurePath, glob: str, cwd: str, *, fold: bool) -> bool:
     rest = parts[fixed:] or ("**",)  # a plain name covers what is under it
 
     def spelled(items: Sequence[str]) -> list[str]:
-        return [item.casefold() if fold else item for item in items]
+        return [unicodedata.normalize("NFC", item.casefold()) if fold else item for item in items]
 
     names = spelled(place.parts)
     return any(

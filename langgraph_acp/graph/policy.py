@@ -4,16 +4,17 @@ A rule that allows has to be sure, and a rule that denies or asks needs only a s
 
 | Condition | To allow | To deny or ask |
 |---|---|---|
-| `kind`, `tool` | it matches | it matches |
+| `kind` | it has all that the request does | it has any; `edit` has `delete` and `move` too |
+| `tool` | it matches | it matches |
 | `paths` | there are paths, and all of them resolve to a match | one may match |
 | `command` | it starts so, does nothing else, and runs in `cwd` | the words stand in it |
 
-Besides, no rule allows a request too sparse to judge, and `paths` alone never allows a command.
+Besides, no rule allows a request too sparse to judge, and `paths` never allows a command.
 """
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Literal, get_args
@@ -35,6 +36,8 @@ class PermissionRequest:
     Attributes:
         kind: `read`, `edit`, `delete`, `move`, `search`, `execute`, `fetch`, `think`,
             `switch_mode` or `other`.
+        other_kinds: What else the call does, such as `edit` for a patch that deletes one file
+            and changes another.
         tool: The agent's name for the tool, else empty. An MCP tool is `mcp__SERVER__TOOL`.
         title: The agent's one-line account of the call.
         args: The tool's input.
@@ -43,10 +46,14 @@ class PermissionRequest:
         paths: The files that the agent says it touches.
         diffs: For each change, its `path`, `old_text` and `new_text`.
         cwd: The session's folder.
+        tool_call_id: The agent's id for the call.
+        agent: The agent's name.
+        node: The name of the node that runs it.
     """
 
     kind: str
     cwd: str
+    other_kinds: tuple[str, ...] = ()
     tool: str = ""
     title: str = ""
     args: dict[str, Any] = field(default_factory=dict)
@@ -57,6 +64,10 @@ class PermissionRequest:
     tool_call_id: str = ""
     agent: str = ""
     node: str = ""
+
+    @property
+    def kinds(self) -> frozenset[str]:
+        return frozenset({self.kind, *self.other_kinds})
 
     @property
     def is_sparse(self) -> bool:
@@ -95,48 +106,45 @@ class PermissionRule:
     def __post_init__(self) -> None:
         object.__setattr__(self, "action", read_verdict(self.action, "A rule's action"))
         for name in ("kind", "tool", "paths", "command"):
-            if getattr(self, name) is not None and not self._listed(name):
-                raise ACPOptionError(f"A rule's `{name}` is empty. Give a value, or leave it out.")
-        if unknown := [kind for kind in self._listed("kind") if kind.casefold() not in KINDS]:
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _read_condition(name, given))
+        if unknown := [kind for kind in self._listed("kind") if kind not in KINDS]:
             raise ACPOptionError(f"{unknown[0]!r} is not a kind. Choose from: {', '.join(KINDS)}.")
+        if self.action == "allow" and self.paths and self.command:
+            raise ACPOptionError(
+                "No rule can allow a `command` for some `paths` only: agents do not name every "
+                "file that a command touches. Put the path among the command's words."
+            )
 
     def matches(self, request: PermissionRequest) -> bool:
-        kinds, tools = self._listed("kind"), self._listed("tool")
-        if kinds and request.kind not in map(str.casefold, kinds):
-            return False
-        if tools and not any(fnmatchcase(request.tool.casefold(), t.casefold()) for t in tools):
+        tools = self._listed("tool")
+        if tools and not any(fnmatchcase(request.tool.casefold(), tool) for tool in tools):
             return False
         return self._surely_covers(request) if self.action == "allow" else self._may_cover(request)
 
     def _surely_covers(self, request: PermissionRequest) -> bool:
-        globs, words = self._listed("paths"), self._listed("command")
-        if request.is_sparse:
+        kinds, globs, words = self._listed("kind"), self._listed("paths"), self._listed("command")
+        if request.is_sparse or (kinds and not request.kinds.issubset(kinds)):
             return False
-        if words and not (
-            only_runs(request.command or "", words)
-            and is_inside(request.command_cwd or ".", request.cwd)
-        ):
-            return False
-        if globs and (not request.paths or (request.kind == "execute" and not words)):
+        if words:
+            is_in_cwd = is_inside(request.command_cwd or ".", request.cwd)
+            return is_in_cwd and only_runs(request.command or "", words)
+        if globs and (not request.paths or "execute" in request.kinds):
             return False
         return not globs or all(surely_matches(path, globs, request.cwd) for path in request.paths)
 
     def _may_cover(self, request: PermissionRequest) -> bool:
-        globs, words = self._listed("paths"), self._listed("command")
+        kinds, globs, words = self._listed("kind"), self._listed("paths"), self._listed("command")
+        if "edit" in kinds:
+            kinds += ("delete", "move")
+        if kinds and request.kinds.isdisjoint(kinds):
+            return False
         if words and not may_run(request.command or "", words):
             return False
         return not globs or any(may_match(path, globs, request.cwd) for path in request.paths)
 
-    def _listed(self, name: str) -> list[str]:
-        given = getattr(self, name)
-        if given is None:
-            return []
-        items = [given] if isinstance(given, str | os.PathLike) else given
-        try:
-            texts = [os.fspath(item) for item in items]
-            return shlex.split(texts[0]) if name == "command" and len(texts) == 1 else texts
-        except (TypeError, ValueError) as error:
-            raise ACPOptionError(f"A rule's `{name}` cannot be read: {error}.") from None
+    def _listed(self, name: str) -> tuple[str, ...]:
+        return getattr(self, name) or ()
 
 
 @dataclass(frozen=True)
@@ -161,13 +169,31 @@ class PermissionPolicy:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "default", read_verdict(self.default, "A policy's `default`"))
-        if not isinstance(self.rules, Sequence) or not all(
-            isinstance(rule, PermissionRule) for rule in self.rules
-        ):
+        rules = tuple(self.rules) if isinstance(self.rules, Iterable) else (None,)
+        if not all(isinstance(rule, PermissionRule) for rule in rules):
             raise ACPOptionError("A policy's `rules` must be a list of `PermissionRule`.")
+        object.__setattr__(self, "rules", rules)
 
     def __call__(self, request: PermissionRequest) -> Verdict:
-        return next((rule.action for rule in self.rules if rule.matches(request)), self.default)
+        if rule := next((rule for rule in self.rules if rule.matches(request)), None):
+            return rule.action
+        # What the agent left out may be just what a rule would have stopped.
+        has_limits = any(rule.action != "allow" for rule in self.rules)
+        is_unsure = self.default == "allow" and has_limits and request.is_sparse
+        return "ask" if is_unsure else self.default
+
+
+def _read_condition(name: str, given: Any) -> tuple[str, ...]:
+    items = [given] if isinstance(given, str | os.PathLike) else given
+    try:
+        texts = [os.fsdecode(item) for item in items]
+        if name == "command" and len(texts) == 1:
+            texts = shlex.split(texts[0])
+    except (TypeError, ValueError) as error:
+        raise ACPOptionError(f"A rule's `{name}` cannot be read: {error}.") from None
+    if not texts or not all(text.strip() for text in texts):
+        raise ACPOptionError(f"A rule's `{name}` is empty. Give a value, or leave it out.")
+    return tuple(text.strip().casefold() if name in ("kind", "tool") else text for text in texts)
 
 
 def read_verdict(word: object, what: str) -> Verdict:

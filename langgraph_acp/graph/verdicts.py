@@ -33,6 +33,7 @@ class Judge:
     def request(self, call: ToolCall) -> PermissionRequest:
         return PermissionRequest(
             kind=call.kind,
+            other_kinds=call.other_kinds,
             cwd=self.process.setup.cwd,
             tool=call.name,
             title=call.title,

@@ -10,6 +10,7 @@ KINDS = (
     *("read", "edit", "delete", "move", "search", "execute"),
     *("think", "fetch", "switch_mode", "other"),
 )
+_FOLDER_FIELDS = ("cwd", "workdir", "directory", "dir_path")
 _PROSE_FIELDS = frozenset({"description", "justification", "reason", "explanation", "instruction"})
 
 
@@ -30,6 +31,9 @@ class CallReport:
 
     def merge(self, update: JSONObject) -> None:
         """Lay an update over the report. An empty value never replaces a full one."""
+        if self.is_over and update.get("sessionUpdate") == "tool_call":
+            # A new call under an old id must not be judged by the old one's input.
+            self._fields, self._terminal = {"toolCallId": self._fields["toolCallId"]}, []
         meta = as_object(self._fields.get("_meta")) | as_object(update.get("_meta"))
         if output := as_text(dig(meta.pop("terminal_output_delta", None), "data")):
             self._terminal.append(output)
@@ -49,6 +53,7 @@ class ToolCall:
     id: str
     name: str = ""  # `mcp__SERVER__TOOL` for an MCP tool
     kind: str = "other"
+    other_kinds: tuple[str, ...] = ()  # for a call that does several things
     title: str = ""
     status: str = "pending"
     args: JSONObject = field(default_factory=dict)
@@ -80,7 +85,7 @@ class ToolCall:
             status=as_text(fields.get("status")) or "pending",
             args=args,
             command=_command(args.get("command")) if kind == "execute" else None,
-            command_cwd=as_text(args.get("cwd")) or None,
+            command_cwd=next(filter(None, (as_text(args.get(k)) for k in _FOLDER_FIELDS)), None),
             paths=tuple(dict.fromkeys(filter(None, places))),
             diffs=diffs,
             output=as_text(fields.get("rawOutput")) or "\n".join(filter(None, texts)),
@@ -95,11 +100,11 @@ class ToolCall:
         """The same for two requests to do the same thing; `None` if too little is known."""
         # Only an agent's own tools have prose: an MCP tool's `description` is an argument.
         prose = frozenset() if self.kind == "other" else _PROSE_FIELDS
+        effects = [self.kind, self.other_kinds, self.paths, self.diffs]
         if args := {key: value for key, value in self.args.items() if key not in prose}:
-            tool = self.label if self.kind == "other" else None
-            return digest([self.kind, tool, args, self.paths, self.diffs])
+            return digest([effects, self.label if self.kind == "other" else None, args])
         if self.title or self.paths:
-            return digest([self.kind, self.title, self.paths, self.diffs])
+            return digest([effects, self.title])
         return None
 
 
