@@ -24,6 +24,17 @@ from .verdicts import Judge
 _NOTE_ARGS_SHOWN = 2000
 
 
+def report_decision(
+    visit: Visit, turn: TurnState, question: JSONObject, is_approved: bool, by: str
+) -> None:
+    turn.decisions.append(decision := _decision(question, is_approved, by))
+    announce(visit, {"type": "acp.permission.resolved", **decision})
+
+
+def report_input(visit: Visit, reply: JSONObject) -> None:
+    announce(visit, {"type": "acp.elicitation.resolved", "action": reply["action"]})
+
+
 def keep_reply_for_later(turn: TurnState, binding: Binding) -> None:
     """The agent no longer waits for the person's reply, so a note will carry it."""
     question, reply = turn.question, turn.reply
@@ -39,7 +50,6 @@ def keep_reply_for_later(turn: TurnState, binding: Binding) -> None:
         call = _in_words(question["name"], question["args"])
         note = notes.approved(call) if is_approved else notes.rejected(call, reply.get("message"))
         turn.late[asked["key"]] = {"note": note, "reason": reply.get("message")}
-        turn.decisions.append(_decision(question, is_approved, "person"))
 
 
 class Approvals:
@@ -57,10 +67,10 @@ class Approvals:
         if not (asked and held and turn.reply and held.request.is_open):
             keep_reply_for_later(turn, self._binding)
         elif held.call is None:
-            self._reply_to_elicitation(held, turn.reply)
+            held.request.answer(turn.reply)
         elif asked["key"] in self._binding.current.answers:
             is_approved = await self._spend(asked["key"])
-            self._decide(held, held.call, is_approved, "person", turn.reply.get("message"))
+            self._reply(held, held.call, is_approved, turn.reply.get("message"))
         turn.question = turn.reply = None
 
     async def consult_policy(self, held: Held) -> None:
@@ -98,7 +108,7 @@ class Approvals:
                 "id": held.question_id,
                 "key": key or held.question_id,
                 "scope": held.call and _scope(held.call),
-                "run": self._visit.run.server_run,
+                "run": self._visit.run.name,
             }
         return None
 
@@ -107,13 +117,15 @@ class Approvals:
         if call is None:
             earlier = late.pop(_elicitation_key(self._question(held)), None)
             if earlier or not self._visit.can_pause:
-                self._reply_to_elicitation(
-                    held, earlier["result"] if earlier else {"action": "cancel"}
-                )
+                held.request.answer(reply := earlier["result"] if earlier else {"action": "cancel"})
+                report_input(self._visit, reply)
         elif call.identity and call.identity in record.answers:
             earlier, is_approved = late.pop(call.identity, {}), await self._spend(call.identity)
             reason = earlier.get("reason") if earlier.get("note") else None  # else it has been told
-            self._decide(held, call, is_approved, "person", reason, is_listed=bool(earlier))
+            self._reply(held, call, is_approved, reason)
+            # The turn has this decision already, but the events have a new request to close.
+            decision = _decision(_in_brief(call), is_approved, "person")
+            announce(self._visit, {"type": "acp.permission.resolved", **decision})
         elif _scope(call) in record.scopes and await self._visit.io.offload(
             self._is_in_scope, call
         ):
@@ -138,24 +150,14 @@ class Approvals:
         await self._binding.save(self._visit.io, self._visit.run, **changes)
         return is_approved
 
-    def _decide(
-        self,
-        held: Held,
-        call: ToolCall,
-        is_approved: bool,
-        by: str,
-        reason: str | None = None,
-        *,
-        is_listed: bool = False,
-    ) -> None:
+    def _decide(self, held: Held, call: ToolCall, is_approved: bool, by: str) -> None:
+        self._reply(held, call, is_approved, None)
+        report_decision(self._visit, self._turn, _in_brief(call), is_approved, by)
+
+    def _reply(self, held: Held, call: ToolCall, is_approved: bool, reason: str | None) -> None:
         held.request.answer(
             self._approval(held, call) if is_approved else rejection(held.request.params)
         )
-        question = {"tool_call_id": call.id, "name": call.label, "acp": {"kind": call.kind}}
-        decision = _decision(question, is_approved, by)
-        if not is_listed:
-            self._turn.decisions.append(decision)
-        announce(self._visit, {"type": "acp.permission.resolved", **decision})
         if not is_approved:
             described = _in_words(call.label, shown_args(self.judge.request(call)))
             self._turn.rejections.append({"call": described, "reason": reason})
@@ -167,10 +169,6 @@ class Approvals:
             f"It offers no way to allow {call.label!r} just once, and a lasting approval is never "
             "given. Allow that tool in the agent's own settings, or deny it."
         )
-
-    def _reply_to_elicitation(self, held: Held, reply: JSONObject) -> None:
-        held.request.answer(reply)
-        announce(self._visit, {"type": "acp.elicitation.resolved", "action": reply["action"]})
 
     def _question(self, held: Held) -> JSONObject:
         question_id = held.question_id or ""
@@ -184,7 +182,7 @@ class Approvals:
 
 def _scope(call: ToolCall) -> str:
     # `other` is no kind of action, so there the scope is the one tool.
-    return digest(call.label) if call.kind == "other" else call.kind
+    return digest(call.label) if call.kind == "other" else "+".join([call.kind, *call.other_kinds])
 
 
 def _elicitation_key(question: JSONObject) -> str:
@@ -193,6 +191,10 @@ def _elicitation_key(question: JSONObject) -> str:
 
 def _in_words(name: str, args: JSONObject) -> str:
     return f"{name} {json.dumps(args, ensure_ascii=False):.{_NOTE_ARGS_SHOWN}}"
+
+
+def _in_brief(call: ToolCall) -> JSONObject:
+    return {"tool_call_id": call.id, "name": call.label, "acp": {"kind": call.kind}}
 
 
 def _decision(question: JSONObject, is_approved: bool, by: str) -> JSONObject:

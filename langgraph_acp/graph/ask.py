@@ -5,6 +5,7 @@ from typing import Any
 from langgraph.types import interrupt
 
 from ..protocol.scrubbing import Scrubber
+from .approvals import report_decision, report_input
 from .call import Visit
 from .questions import answer_type
 from .state import PrivateState, TurnState
@@ -15,14 +16,17 @@ async def ask(visit: Visit, state: PrivateState) -> dict[str, Any]:
     binding = await visit.binding(turn)
     asked = binding.current.question if binding.has_open_turn(turn) else None
     if not asked or not turn.question or asked["id"] != turn.question["acp"]["question"]:
+        run.drop_foreign_answer()
         return {}  # the checkpoint is behind the agent, which will ask again if it needs to
-    # A server that tries a run again brings that run's answer again, to a question not yet seen.
-    is_answerable = run.server_run is None or run.server_run != asked["run"]
-    run.offer_answer(asked["id"], is_answerable=is_answerable)
+    run.offer_answer(asked["id"], asked_in=asked["run"])
     reply = interrupt(turn.question, response_schema=answer_type(turn.question))
     if "type" in reply:
-        record, scope = binding.current, [asked["scope"]] * bool(reply.get("scope"))
-        answers = {**record.answers, asked["key"]: reply["type"] == "approve"}
-        await binding.save(visit.io, run, answers=answers, scopes=[*record.scopes, *scope])
+        record, is_approved = binding.current, reply["type"] == "approve"
+        answers = {**record.answers, asked["key"]: is_approved}
+        scopes = [*record.scopes, asked["scope"]] if reply.get("scope") else record.scopes
+        await binding.save(visit.io, run, answers=answers, scopes=scopes)
+        report_decision(visit, turn, turn.question, is_approved, "person")
+    else:
+        report_input(visit, reply)
     turn.reply = Scrubber().value(reply)
     return {"acp_turn": turn.dump()}

@@ -25,7 +25,9 @@ from langgraph._internal._constants import (
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_STREAM_MESSAGES_V2,
     INTERRUPT,
+    NULL_TASK_ID,
     PUSH,
+    RESUME,
 )
 from langgraph.channels import BinaryOperatorAggregate, EphemeralValue, LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -229,10 +231,10 @@ class Run:
         return is_fork or self.checkpoint_id == self.start_id
 
     @property
-    def server_run(self) -> str | None:
-        """A hash of the run's id, which LangGraph Server keeps when it tries a run again."""
+    def name(self) -> str:
+        """Like `token`, but the same when LangGraph Server tries the run again."""
         run_id = self._root.config["configurable"].get("run_id")
-        return digest(str(run_id)) if run_id else None
+        return digest(str(run_id)) if run_id else self.token
 
     def pending_saves(self) -> list[Future[Any]]:
         """The background writes of the checkpoints that the graphs around us stand on."""
@@ -241,20 +243,20 @@ class Run:
         ]
         return [_across_threads(save) for save in saves if save and not save.done()]
 
-    def offer_answer(self, question_id: str, *, is_answerable: bool) -> None:
+    def offer_answer(self, question_id: str, *, asked_in: str) -> None:
         """Make the next `interrupt()` return the answer to this question, or else pause.
 
         What LangGraph would return may be a stored answer to an earlier question, or one meant
         for another attempt's. An answer counts only if this run brought it, and the question is
-        the one that the root's checkpoint shows.
+        the one that the root's checkpoint shows. A bare one is older than any question that its
+        own run has raised, though a retry of that run finds the question shown.
         """
-        answers = []
-        if (resume := self._resume) is not None and is_answerable:
-            by_id = self._resume_by_id
-            ids = [shown.id for shown in self._shown if _question_id(shown) == question_id]
-            answers = [
-                resume if by_id is None else by_id[i] for i in ids if by_id is None or i in by_id
-            ]
+        ids = [shown.id for shown in self._shown if _question_id(shown) == question_id]
+        if (by_id := self._resume_by_id) is not None:
+            answers = [by_id[i] for i in ids if i in by_id]
+        else:
+            is_for_it = ids and self._resume is not None and asked_in != self.name
+            answers = [self._resume] if is_for_it else []
         self.drop_foreign_answer()
         configurable = get_config()["configurable"]
         configurable[CONFIG_KEY_SCRATCHPAD] = replace(
@@ -264,8 +266,16 @@ class Run:
     def drop_foreign_answer(self) -> None:
         """Keep from `interrupt()` a bare answer that is old, or is to one of our questions."""
         is_bare = self._resume is not None and self._resume_by_id is None
-        if not is_bare or any(map(_question_id, self._shown)):
+        is_ours = is_bare and any(map(_question_id, self._shown))
+        if is_ours or not is_bare:
             get_config()["configurable"][CONFIG_KEY_SCRATCHPAD].get_null_resume(True)
+        if is_ours:
+            self._root.stack.callback(self._erase_answer, self.checkpoint_id)
+
+    def _erase_answer(self, checkpoint_id: str) -> None:
+        """Left on the root's checkpoint, it would answer the graph's own next `interrupt()`."""
+        if self.checkpoint_id == checkpoint_id:
+            self._root.put_writes(NULL_TASK_ID, [(RESUME, None)])
 
     @property
     def _resume(self) -> Any:

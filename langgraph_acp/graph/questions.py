@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -20,7 +21,8 @@ from .policy import PermissionRequest
 from .response_format import misfits_of, schema_problem
 
 # These could hide or reorder part of a command on a terminal.
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060-\u2069\ufeff]")
+_MAX_DIFF_WORK = 10**7
 
 
 class _Answer(BaseModel):
@@ -123,22 +125,28 @@ def _description(request: PermissionRequest) -> str:
             request.command,
         ]
     else:
-        parts = [f"{request.agent} asks for: {request.title or request.tool or request.kind}"]
-        if not request.diffs:
-            parts += [
-                *request.paths,
-                *[json.dumps(request.args, ensure_ascii=False)] * bool(request.args),
-            ]
+        # A move's source, and a file too large for the agent to show, have no diff.
+        has_diff = {diff["path"] for diff in request.diffs}
+        parts = [
+            f"{request.agent} asks for: {request.title or request.tool or request.kind}",
+            *(path for path in request.paths if path not in has_diff),
+        ]
+        if request.args and not has_diff:
+            parts.append(json.dumps(request.args, ensure_ascii=False))
     text = "\n".join([*parts, *map(_unified, request.diffs)])
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _unified(diff: JSONObject) -> str:
-    old, new = (
-        re.split(r"\r?\n", t.removesuffix("\n")) if t else []
-        for t in (diff["old_text"], diff["new_text"])
-    )
-    source = "/dev/null" if diff["old_text"] is None else diff["path"]
-    return (
-        "\n".join(difflib.unified_diff(old, new, source, diff["path"], lineterm="")) or diff["path"]
-    )
+    path, old, new = diff["path"], _lines(diff["old_text"]), _lines(diff["new_text"])
+    source = "/dev/null" if diff["old_text"] is None else path
+    # difflib goes through the text once more for each change.
+    changes = len(set(pairwise(new)) - set(pairwise(old)))
+    if changes * len(old) > _MAX_DIFF_WORK:
+        whole = [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
+        return "\n".join([f"--- {source}", f"+++ {path}", *whole])
+    return "\n".join(difflib.unified_diff(old, new, source, path, lineterm="")) or path
+
+
+def _lines(text: str | None) -> list[str]:
+    return re.split(r"\r?\n", text.removesuffix("\n").removesuffix("\r")) if text else []
