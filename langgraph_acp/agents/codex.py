@@ -1,20 +1,23 @@
 """Codex, through its ACP adapter. It runs commands unasked, in a sandbox that cannot write."""
 
 import json
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import ACPOptionError
+from ..errors import ACPAgentCapabilityError, ACPOptionError
 from ..protocol.connection import RPCError
 from ..protocol.tool_calls import ToolCall
-from ..protocol.values import JSONObject, as_object, dig
+from ..protocol.values import JSONObject, as_object, dig, objects_in
 from .instructions import read_instructions
 from .provider import Ending, Fault, Launch, SessionSetup
 from .stdio_provider import StdioACPProvider
 
 _KEY_PROVIDER = "langgraph-acp"
+_RESTRICTS = re.compile(r"""\bdecision\s*=\s*["'](prompt|forbidden)["']""")
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,8 @@ class Codex(StdioACPProvider):
             folders = (setup.cwd, *setup.additional_dirs)
             config["projects"] = {folder: {"trust_level": "untrusted"} for folder in folders}
             instructions = read_instructions(setup.cwd, "AGENTS.override.md", "AGENTS.md")
+        if not setup.may_stop_asking:
+            _refuse_standing_approvals(_home(env))
         if provider := _provider_for_key(env):
             env["MODEL_PROVIDER"] = _KEY_PROVIDER
             config["model_providers"] = {_KEY_PROVIDER: provider}
@@ -49,14 +54,21 @@ class Codex(StdioACPProvider):
 
     def read_call(self, fields: JSONObject) -> ToolCall:
         call = super().read_call(fields)
-        if not dig(fields, "_meta", "is_mcp_tool_call"):
-            # Its tools' names come only once they have run.
-            return replace(
-                call,
-                name={"execute": "exec_command", "edit": "apply_patch"}.get(call.kind, call.name),
-            )
-        name = f"mcp__{call.args.get('server')}__{call.args.get('tool')}"
-        return replace(call, name=name, kind="other", args=as_object(call.args.get("arguments")))
+        if dig(fields, "_meta", "is_mcp_tool_call"):
+            name = f"mcp__{call.args.get('server')}__{call.args.get('tool')}"
+            args = as_object(call.args.get("arguments"))
+            return replace(call, name=name, kind="other", args=args, command=None)
+        # Its tools' names come only once they have run.
+        if call.kind == "edit":
+            kind, *others = _patch_kinds(call, fields)
+            return replace(call, name="apply_patch", kind=kind, other_kinds=tuple(others))
+        return replace(call, name="exec_command") if call.kind == "execute" else call
+
+    def takes(self, block: JSONObject, offered: frozenset[str]) -> bool:
+        # The model would get a binary file as base64 text, and a placeholder for any other image.
+        is_odd_image = block["type"] == "image" and block["mimeType"] not in _IMAGES
+        is_binary = dig(block, "resource", "blob") is not None
+        return not (is_odd_image or is_binary) and super().takes(block, offered)
 
     def read_ending(self, result: JSONObject, annotated: Sequence[JSONObject], text: str) -> Ending:
         statuses = [dig(update, "_meta", "codex", "threadStatus", "type") for update in annotated]
@@ -66,6 +78,33 @@ class Codex(StdioACPProvider):
 
     def diagnose(self, error: RPCError) -> Fault:
         return "gone" if "no rollout found" in str(error) else super().diagnose(error)
+
+
+def _patch_kinds(call: ToolCall, fields: JSONObject) -> list[str]:
+    """What a patch does, the gravest first. Codex calls all of it an edit."""
+    changes = {dig(diff, "_meta", "kind") for diff in objects_in(fields.get("content"))}
+    kinds = ["delete"] * ("delete" in changes)
+    # A path with no diff is a move's source, or a file too large to show what becomes of it.
+    if call.diffs and set(call.paths) - {diff["path"] for diff in call.diffs}:
+        kinds.append("move")
+    return kinds if changes == {"delete"} else [*kinds, "edit"]
+
+
+def _home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+
+
+def _refuse_standing_approvals(home: Path) -> None:
+    """What the user's own rules allow runs outside the sandbox, and no setting turns them off."""
+    for path in sorted(home.glob("rules/*.rules")):
+        text = re.sub(r"(?m)^\s*#.*", "", path.read_text("utf-8", "replace"))
+        # A rule with no decision allows.
+        if not all(map(_RESTRICTS.search, re.split(r"\bprefix_rule\s*\(", text)[1:])):
+            raise ACPAgentCapabilityError(
+                f"It would run the commands that {path} allows without asking. Give it a home of "
+                'its own with env={"CODEX_HOME": ...}, remove those rules, or pass '
+                'permissions="allow".'
+            )
 
 
 def _own_config(env: Mapping[str, str]) -> JSONObject:
@@ -78,7 +117,7 @@ def _own_config(env: Mapping[str, str]) -> JSONObject:
 def _provider_for_key(env: Mapping[str, str]) -> JSONObject | None:
     """A key alone is no sign-in, and `authenticate` would write it to disk. A provider takes it."""
     key = next((name for name in ("CODEX_API_KEY", "OPENAI_API_KEY") if env.get(name)), None)
-    home = Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+    home = _home(env)
     if not key or "MODEL_PROVIDER" in env or (home / "auth.json").exists():
         return None
     if (config := home / "config.toml").exists():

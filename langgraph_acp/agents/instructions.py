@@ -1,18 +1,41 @@
-"""A folder's instruction file, for agents that drop it along with the folder's settings."""
+"""A folder's instruction files, for agents that drop them along with the folder's settings."""
 
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
 _MAX_CHARACTERS = 256 * 2**10
 
 
-def instruction_file(folder: str, *names: str) -> Path | None:
-    """The first of `names` in `folder`. Never a link out of it, which could name any file."""
-    paths = (Path(folder, name).resolve() for name in names)
-    return next((path for path in paths if path.is_relative_to(folder) and path.is_file()), None)
+def instruction_file(folder: str | Path, *names: str) -> Path | None:
+    """The first of `names` in `folder`. Never a link out of its project: that could be any file."""
+    paths = (Path(folder, name) for name in names)
+    found = (path.resolve() for path in paths if os.path.isfile(path))
+    return next((path for path in found if _is_content_of(project_folders(folder)[0], path)), None)
 
 
 def read_instructions(folder: str, *names: str) -> str | None:
-    if path := instruction_file(folder, *names):
+    """The first of `names` in each folder, from the repository's root down to `folder`."""
+    return read_files(instruction_file(each, *names) for each in project_folders(folder))
+
+
+def read_files(paths: Iterable[Path | None]) -> str | None:
+    text = ""
+    for path in dict.fromkeys(filter(None, paths)):
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return file.read(_MAX_CHARACTERS)
-    return None
+            text += "\n\n" * bool(text) + file.read(_MAX_CHARACTERS)
+        if len(text) >= _MAX_CHARACTERS:
+            break
+    return text[:_MAX_CHARACTERS] or None
+
+
+def project_folders(folder: str | Path) -> list[Path]:
+    """From the repository's root down to `folder`. Outside a repository, `folder` alone."""
+    upwards = [Path(folder), *Path(folder).parents]
+    root = next((n for n, each in enumerate(upwards) if os.path.exists(each / ".git")), 0)
+    return upwards[root::-1]
+
+
+def _is_content_of(project: Path, path: Path) -> bool:
+    # `.git/config` may hold the token that the repository was cloned with.
+    return path.is_relative_to(project) and ".git" not in path.relative_to(project).parts
