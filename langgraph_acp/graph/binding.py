@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ACPSessionError
-from ..protocol.values import digest
+from ..protocol.values import JSONObject, digest
 from ..runtime.agent_process import AgentProcess
 from .effects import Effects
 from .internals import Run
@@ -23,7 +23,7 @@ class Binding:
         record: The newest record, as read under the lock or written since.
         is_one_off: Whether no later call can continue this session.
         store_key: The thread and key in the `session_store`, if the session belongs there.
-        own_prefix: How the ids of this binding's messages begin.
+        sending: The record's `heard`, once the live turn's prompt has reached the agent.
     """
 
     def __init__(self, call: "Call", run: Run, turn: TurnState) -> None:
@@ -38,7 +38,7 @@ class Binding:
         self.store_key = (thread_id, shared_key) if has_store and is_findable else None
         self.thread = digest(thread_id)
         self.owner = (thread_id, self.key)
-        self.own_prefix = f"acp-{digest(self.key)[:8]}-"
+        self.sending: JSONObject | None = None
         self.record: Record | None = None
         self.records: SavedRecords | UnsavedRecords
         if run.saver:
@@ -81,17 +81,15 @@ class Binding:
         return "release" if is_shared and process.can_reopen else "stay_warm"
 
     async def finish_turn(self, io: Effects, run: Run, **changes: Any) -> None:
-        record = self.current
-        self.record = record.without_open_turn()
-        finished = {"is_finished": True, "is_stored": True, "turn": record.turn + 1}
-        await self.save(io, run, seen=record.seeing, **finished, **changes)
+        self.record = self.current.finished()
+        await self.save(io, run, heard=self.sending, **changes)
 
     async def save(self, io: Effects, run: Run, **changes: Any) -> None:
         self.record = replace(
             self.current,
             run=run.token,
             origin=run.checkpoint_id,
-            is_origin_saved=run.saves_each_step,
+            is_origin_unsaved=not run.saves_each_step,
             **changes,
         )
         await self.records.write(io, self.record)

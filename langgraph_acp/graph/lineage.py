@@ -5,7 +5,9 @@ ids grow with time, so going back from where this run started, the branch either
 that step or misses it.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal
 
 from .effects import Effects
@@ -30,6 +32,7 @@ class Lineage:
         self._run = run
         self._root = {"thread_id": thread_id, "checkpoint_ns": ""}
         self._io = io
+        self._branch: list[_Ancestor] = []  # from the run's start backwards, as far as read
         self._ancestors: dict[str, _Ancestor | None] = {}
 
     async def passage(self, record: Record) -> Passage:
@@ -43,24 +46,37 @@ class Lineage:
             return "passed" if await self._ancestor(record.origin) else "unsaved"
         if start == record.origin:
             return "missed" if run.started_in_the_past and record.is_finished else "unmoved"
-        is_unmoved, child_id = True, start
-        while child := await self._ancestor(child_id):
-            is_unmoved &= child.source in ("fork", "update")
-            if child.parent_id is None:
-                return "missed" if child.step == -1 else "passed"  # a new beginning, or pruned
-            if child.parent_id <= record.origin:
-                if not await self._leads_through(child, record):
-                    return "missed"
-                return "unmoved" if is_unmoved else "passed"
-            child_id = child.parent_id
-        return "passed"  # pruned history is no rewind
+        since = await self._branch_since(start, record.origin)
+        if not since:
+            return "passed"  # pruned history is no rewind
+        child = self._branch[since - 1]
+        if child.parent_id is None:
+            return "missed" if child.step == -1 else "passed"  # a new beginning, or pruned
+        if not await self._leads_through(child, record):
+            return "missed"
+        is_unmoved = all(step.source in ("fork", "update") for step in islice(self._branch, since))
+        return "unmoved" if is_unmoved else "passed"
+
+    async def _branch_since(self, start: str, origin: str) -> int:
+        """How many of the branch's checkpoints are newer than the origin, or 0 if some are gone."""
+
+        def is_far_enough(ancestor: _Ancestor) -> bool:
+            return ancestor.parent_id is None or ancestor.parent_id <= origin
+
+        branch = self._branch
+        while not branch or not is_far_enough(branch[-1]):
+            older = await self._ancestor(str(branch[-1].parent_id) if branch else start)
+            if older is None:
+                return 0
+            branch.append(older)
+        return bisect_left(branch, True, key=is_far_enough) + 1
 
     async def _leads_through(self, child: _Ancestor, record: Record) -> bool:
         """Given the branch's first checkpoint after the origin."""
         if child.parent_id == record.origin:
             if child.source == "loop" or not record.is_finished:
                 return True
-        elif record.is_origin_saved or child.source != "loop":
+        elif not record.is_origin_unsaved or child.source != "loop":
             return False
         # The branch has the turn unless another one left the origin first.
         before = {"configurable": {"checkpoint_id": child.id}}

@@ -24,9 +24,10 @@ RESTATE = (
     "Do not do the work again, and use no tools.</answer-lost>"
 )
 HISTORY = (
-    "<history>The messages below are the conversation so far, with your own earlier answers. "
-    "They need no action.</history>"
+    "<history-start>The messages up to the end of the history are the conversation so far, with "
+    "your own earlier answers. They need no action.</history-start>"
 )
+HISTORY_END = "<history-end>That was the history. New input follows.</history-end>"
 
 
 def standing_instructions(text: str, *, replace: bool) -> str:

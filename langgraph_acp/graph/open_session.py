@@ -1,6 +1,5 @@
 """The second node: opens the right session, and prepares the prompt for it."""
 
-import uuid
 from dataclasses import replace
 from typing import Any
 
@@ -19,11 +18,14 @@ from .call import Prepared, Visit
 from .composer import Composer
 from .content import text_block
 from .decision import Found, Plan, decide
+from .recollection import own_namespace, recollect
 from .record import Record
-from .seen import remember
+from .seen import new_stamp
 from .session_setup import resolve_setup
 from .state import PrivateState, TurnState
-from .survey import survey, this_host
+from .survey import Survey, this_host
+
+_OVERTAKEN_KEPT = 64
 
 
 async def open_session(visit: Visit, state: PrivateState) -> dict[str, Any]:
@@ -34,15 +36,15 @@ async def open_session(visit: Visit, state: PrivateState) -> dict[str, Any]:
 async def prepare(visit: Visit, turn: TurnState, prompt: list[JSONObject] | None) -> Prepared:
     setup = await resolve_setup(visit)
     binding = await visit.binding(turn)
-    composer = Composer(visit.messages(), prompt, binding.own_prefix)
-    found = await survey(visit, turn, binding, composer, setup)
+    composer = Composer(visit.messages(), prompt)
+    survey = Survey(visit, turn, binding, composer)
+    found = await survey.find(setup.cwd)
     late_notes = [late["note"] for late in turn.late.values() if late.get("note")]
-    latest, lease = found.latest, visit.call.lease
-    is_same_turn = latest is not None and not latest.is_finished and found.standing != "elsewhere"
-    may_have_run = is_same_turn and latest is not None and latest.heard is not None
+    lease = visit.call.lease
     while True:
         plan = decide(found)
-        blocks = composer.blocks(plan, late_notes=late_notes, may_have_run=may_have_run)
+        history = await recollect(visit, survey, composer, found, plan)
+        blocks = composer.blocks(plan, history, late_notes)
         slot = lease.slot or await _take_slot(visit, binding, plan.target)
         try:
             opened = await _open(visit, slot, setup, plan.target)
@@ -51,7 +53,9 @@ async def prepare(visit: Visit, turn: TurnState, prompt: list[JSONObject] | None
             found = replace(found, obstacles={**found.obstacles, plan.target: obstructed.obstacle})
     process = lease.process
     _announce_opening(visit, process, opened)
-    record = _record(visit, turn, binding, found, plan, composer)
+    record = _record(visit, turn, found, plan, composer.request)
+    if binding.has_open_turn(turn) and found.standing != "elsewhere":
+        record = replace(record, answers=binding.current.answers, scopes=binding.current.scopes)
     if plan.target.action == "new" and process.takes_system_prompt:
         record = replace(record, system=system_digest(setup))
     if record.system != system_digest(setup) and setup.system_prompt:
@@ -61,7 +65,7 @@ async def prepare(visit: Visit, turn: TurnState, prompt: list[JSONObject] | None
         blocks = [*blocks, text_block(notes.response_format(response_format.json_schema))]
     _check_content(process, blocks)
     lease.rest = binding.rest(process)
-    return Prepared(record, blocks, composer.request(plan.builds_on))
+    return Prepared(record, blocks, composer.heard(plan, record))
 
 
 def system_digest(setup: SessionSetup) -> str | None:
@@ -101,38 +105,36 @@ def _announce_opening(visit: Visit, process: AgentProcess, opened: Opened) -> No
         announce(visit, {"type": "acp.history.replayed", "updates": updates, **session})
 
 
-def _record(
-    visit: Visit, turn: TurnState, binding: Binding, found: Found, plan: Plan, composer: Composer
-) -> Record:
-    known, latest, request = plan.builds_on, found.latest, composer.request(plan.builds_on)
-    stamp = uuid.uuid4().hex[:16]
+def _record(visit: Visit, turn: TurnState, found: Found, plan: Plan, request: str) -> Record:
+    known, follows = plan.builds_on, plan.builds_on or plan.retells
     record = Record(
         thread=found.thread,
         agent=found.agent,
         cwd=found.cwd,
         session_id=str(visit.call.lease.process.session_id),
         is_stored=plan.target.action == "resume" and (known is None or known.is_stored),
-        adopted=found.wanted or found.given or (latest.adopted if latest else None),
+        is_adopted=known.is_adopted if known else plan.target.action != "new",
+        wanted=found.wanted,
         stored_as=found.stored,
         turn=plan.turn,
-        stamp=stamp,
+        stamp=new_stamp(follows.stamp if follows else None),
         call=turn.id,
-        place=visit.call.place,
-        request=request["digest"],
+        request=request,
+        namespace=own_namespace(visit),
+        overtaken=_overtaken(found.latest, turn, visit.run.checkpoint_id),
         holder=this_host(),
-        is_seeded=plan.send == "seed",
     )
-    if known:
-        record = replace(record, seen=known.seen, system=known.system, cost=known.cost)
-    if known and plan.send == "cut_short":
-        record = replace(record, heard=known.heard, is_seeded=known.is_seeded)
-    if known and plan.send == "restate":
-        record = replace(record, heard=request, request=known.request)
-    if latest and binding.has_open_turn(turn) and found.standing != "elsewhere":
-        record = replace(record, answers=latest.answers, scopes=latest.scopes)
-    is_default = composer.prompt is None
-    seeing = remember(composer.messages, binding.own_prefix + stamp) if is_default else record.seen
-    return replace(record, seeing=seeing)
+    if known is None:
+        return record
+    return replace(record, heard=known.heard, system=known.system, cost=known.cost)
+
+
+def _overtaken(latest: Record | None, turn: TurnState, origin: str) -> list[str]:
+    """On a shared key, another call may take its turn between a call's failure and its retry."""
+    if latest is None or latest.origin != origin:
+        return []
+    calls = latest.overtaken if latest.is_finished else [*latest.overtaken, latest.call]
+    return [call for call in calls if call != turn.id][-_OVERTAKEN_KEPT:]
 
 
 def _check_content(process: AgentProcess, blocks: list[JSONObject]) -> None:

@@ -13,6 +13,7 @@ from .call import Prepared, Visit
 from .exchange import Exchange
 from .open_session import prepare
 from .progress import Progress
+from .seen import id_prefix
 from .state import PrivateState, TurnState
 from .tools import deliver_results
 
@@ -30,6 +31,7 @@ async def prompt(visit: Visit, state: PrivateState) -> Command[Any]:
         call.prepared = None
         return await (await _start(visit, turn, binding, prepared)).start(prepared.blocks)
     if progress := _parked_progress(visit, turn, binding):
+        binding.sending = progress.heard
         return await Exchange(visit, turn, binding, progress).resume(results)
     keep_reply_for_later(turn, binding)
     deliver_results(turn, results, None)
@@ -42,6 +44,7 @@ async def _start(visit: Visit, turn: TurnState, binding: Binding, prepared: Prep
     for save in visit.run.pending_saves():
         await visit.io.wait(save, _SAVE_WAIT_SECONDS)
     binding.record = record = prepared.record
+    binding.sending = prepared.heard
     await binding.save(visit.io, visit.run)
     store = visit.options.get("session_store")
     if store and binding.store_key and record.stored_as != record.session_id:
@@ -51,7 +54,7 @@ async def _start(visit: Visit, turn: TurnState, binding: Binding, prepared: Prep
     for update in replayed(process.inbox.take_strays(), process.scrubber):
         announce(visit, {"type": "acp.raw", "update": update, "outside_turn": True})
     transcript = Transcript(
-        binding.own_prefix + record.stamp,
+        id_prefix(record.stamp),
         process.scrubber,
         process.provider.read_call,
         process.last_message_id,

@@ -12,66 +12,62 @@ from uuid import UUID
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, empty_checkpoint
 
-from ..errors import ACPSessionError
 from ..protocol.values import JSONObject, digest
 from .effects import Effects
-from .seen import Seen
+from .stored import Stored
 
-FORMAT = 1
 _CHANNEL = "binding"
 _PAGE = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
-    # The conversation, as of its last finished turn
+class Record(Stored):
+    # The session
     thread: str  # a hash: copying a thread rewrites its id wherever it stands
     agent: str
     cwd: str
     session_id: str
     is_stored: bool = False  # the agent has finished a turn in this very session
-    adopted: str | None = None
-    stored_as: str | None = None
-    turn: int = 0
+    is_adopted: bool = False  # the conversation began outside the thread
+    wanted: str | None = None  # what the `session_id` option last said
+    stored_as: str | None = None  # what the `session_store` was last known to say
+    # The conversation
+    turn: int = 0  # how many have finished
+    heard: JSONObject | None = None  # the last input that reached the agent
     cursor: str | None = None
-    seen: Seen | None = None
     system: str | None = None
     cost: float = 0.0
     # The newest turn
     stamp: str = ""
     call: str = ""
-    place: str = ""
     request: str = ""
+    namespace: str = ""
     is_finished: bool = False
-    # Where the root graph stood at this write
+    overtaken: list[str] = field(default_factory=list)  # this step's calls that were cut short
+    # Where the graph stood at this write
     run: str = ""
     origin: str = ""
-    is_origin_saved: bool = True
+    is_origin_unsaved: bool = False  # under durability="exit"
     # While the turn is unfinished
     holder: str | None = None
-    seeing: Seen | None = None
-    is_seeded: bool = False
-    heard: JSONObject | None = None
     is_paused: bool = False
     question: JSONObject | None = None
     answers: dict[str, bool] = field(default_factory=dict)
     scopes: list[str] = field(default_factory=list)
 
-    @classmethod
-    def load(cls, stored: JSONObject) -> Self:
-        if stored["format"] > FORMAT:
-            raise ACPSessionError(
-                f"Its binding has format {stored['format']}, and this release of langgraph-acp "
-                f"reads up to {FORMAT}. Upgrade langgraph-acp; nothing has been changed."
-            )
-        return cls(**{key: value for key, value in stored.items() if key != "format"})
+    @property
+    def earlier_turns(self) -> int:
+        """How many came before the newest."""
+        return self.turn - self.is_finished
 
-    def dump(self) -> JSONObject:
-        return {"format": FORMAT, **vars(self)}
+    @property
+    def was_heard(self) -> bool:
+        """Whether the newest turn reached the agent, in any attempt."""
+        return self.heard is not None and self.heard["turn"] > self.earlier_turns
 
-    def without_open_turn(self) -> Self:
-        cleared: Any = dict.fromkeys(("holder", "seeing", "heard", "question"))
-        return replace(self, **cleared, is_seeded=False, is_paused=False, answers={}, scopes=[])
+    def finished(self) -> Self:
+        done = replace(self, turn=self.turn + 1, is_finished=True, is_stored=True)
+        return replace(done, holder=None, is_paused=False, question=None, answers={}, scopes=[])
 
 
 class SavedRecords:

@@ -4,7 +4,6 @@ Nothing here can grant anything, since a run's `Command(update=...)` can write i
 a person's approvals are in the binding's record.
 """
 
-from copy import copy
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
@@ -13,6 +12,7 @@ from langgraph.graph import add_messages
 from typing_extensions import TypedDict, get_type_hints
 
 from ..protocol.values import JSONObject
+from .stored import Stored
 
 typed_dict: Any = TypedDict  # for types that are made at run time
 
@@ -40,7 +40,7 @@ class PrivateState(TypedDict, total=False):
 
 
 @dataclass(kw_only=True)
-class TurnState:
+class TurnState(Stored):
     """`acp_turn`. `docs/stored-formats.md` describes each field."""
 
     id: str
@@ -63,13 +63,9 @@ class TurnState:
 
     @classmethod
     def of(cls, state: PrivateState) -> Self:
-        stored = state.get("acp_turn") or {}
-        return cls(**{key: copy(value) for key, value in stored.items()})
+        return cls.load(state.get("acp_turn") or {})
 
     def add_steps(self, steps: list[JSONObject], keeps_details: bool) -> None:
         for step in steps:
             brief = [call | {"args": {}, "output": ""} for call in step["calls"]]
             self.steps.append(step if keeps_details else step | {"calls": brief})
-
-    def dump(self) -> JSONObject:
-        return {key: value for key, value in vars(self).items() if value}
