@@ -1,0 +1,173 @@
+"""Time travel, edits, copies and pruning."""
+
+import pytest
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command
+
+from langgraph_acp import ACPSessionError, acp_subgraph
+from tests.graphs import question, thread
+from tests.sessions.support import DURABILITIES, Chat, Tasks, copy_thread, names, prune
+
+APPROVE = Command(resume={"type": "approve"})
+with_and_without_marks = pytest.mark.parametrize("shape", ["all", "nothing"])
+embedded_and_alone = pytest.mark.parametrize("place", ["embedded", "alone"])
+
+
+@with_and_without_marks
+@embedded_and_alone
+@pytest.mark.parametrize("durability", DURABILITIES)
+def test_both_branches_go_on_after_a_rewind(scripted, pool, shape, place, durability):
+    chat = Chat(scripted, pool, shape, place, durability)
+    one, _, three = chat.tell("a"), chat.tell("b"), chat.tell("c")
+    branch = chat.tell("d", one)
+    assert chat.recall() == ["a", "d"]
+    assert chat.recall(three) == ["a", "b", "c"]
+    assert chat.recall(branch) == ["a", "d"]
+    assert scripted.methods.count("session/new") == 1
+
+
+def test_a_rewind_on_each_saver(scripted, pool, saver):
+    chat = Chat(scripted, pool, "nothing", saver=saver)
+    one, two = chat.tell("a"), chat.tell("b")
+    assert chat.recall(one) == ["a"]
+    assert chat.recall(two) == ["a", "b"]
+
+
+@pytest.mark.parametrize("can_fork", [True, False])
+async def test_a_rewind_on_each_async_saver(scripted, pool, async_saver, can_fork):
+    chat = Chat(scripted.configure(fork=can_fork), pool, "nothing", saver=async_saver)
+    await chat.graph.ainvoke({"task": "token-a"}, thread())
+    one = (await chat.graph.aget_state(thread())).config
+    await chat.graph.ainvoke({"task": "token-b"}, thread())
+    assert (await chat.graph.ainvoke({"task": "[[recall]]"}, one))["out"] == "recall: token-a"
+
+
+@with_and_without_marks
+def test_a_replay_takes_the_turn_again_from_before_it(scripted, pool, shape):
+    chat = Chat(scripted, pool, shape)
+    chat.tell("a")
+    chat.say("token-b [[recall]]")
+    before = next(s for s in chat.graph.get_state_history(thread()) if s.next == ("agent",))
+    assert names(chat.answer(chat.run(None, before.config))) == ["a", "b"]
+    assert scripted.methods.count("session/fork") == 1
+
+
+@with_and_without_marks
+def test_update_state_in_the_past_is_a_rewind(scripted, pool, shape):
+    chat = Chat(scripted, pool, shape)
+    one, _ = chat.tell("a"), chat.tell("b")
+    chat.graph.update_state(one, {"out": "edited"})
+    assert chat.recall() == ["a"]
+
+
+@with_and_without_marks
+def test_update_state_at_the_tip_is_no_rewind(scripted, pool, shape):
+    chat = Chat(scripted, pool, shape)
+    chat.graph.update_state(chat.tell("a"), {"out": "edited"})
+    assert chat.recall() == ["a"]
+    assert "session/fork" not in scripted.methods
+
+
+def test_an_edited_message_replaces_the_one_that_was_sent(scripted, pool):
+    chat = Chat(scripted, pool)
+    chat.tell("a"), chat.tell("b")
+    before = next(s for s in chat.graph.get_state_history(thread()) if s.next == ("agent",))
+    edited = before.values["messages"][-1].model_copy(update={"content": "token-c [[recall]]"})
+    at = chat.graph.update_state(before.config, {"messages": [edited]})
+    assert names(chat.answer(chat.run(None, at))) == ["a", "c"]
+
+
+@with_and_without_marks
+def test_a_rewind_to_before_the_first_turn_starts_afresh(scripted, pool, shape):
+    chat = Chat(scripted, pool, shape)
+    chat.tell("a")
+    *_, first = chat.graph.get_state_history(thread())
+    assert chat.recall(first.config) == []
+
+
+@with_and_without_marks
+@embedded_and_alone
+def test_a_rewind_while_a_question_is_open(scripted, pool, shape, place):
+    chat = Chat(scripted, pool, shape, place)
+    one, _ = chat.tell("a"), chat.tell("b")
+    chat.say("token-c [[run ls]] [[recall]]")
+    asked = chat.tip()
+    assert chat.recall(one) == ["a"]
+
+    # That answer was to a turn that the session has left, so it approves nothing.
+    assert question(chat.run(APPROVE, asked)).value["args"] == {"command": "ls"}
+    assert scripted.ran == []
+    asked = asked if place == "embedded" else chat.tip()  # a parent takes no step to ask again
+    assert names(chat.answer(chat.run(APPROVE, asked))) == ["a", "b", "c"]
+    assert scripted.ran == ["ls"]
+
+
+@with_and_without_marks
+@pytest.mark.parametrize("can_fork", [True, False])
+def test_a_copy_and_its_original_go_their_own_ways(scripted, pool, shape, can_fork):
+    chat = Chat(scripted.configure(fork=can_fork), pool, shape)
+    chat.tell("a")
+    copy = copy_thread(chat.saver, "1", "2")
+    chat.tell("b"), chat.tell("c", copy)
+    assert (chat.recall(), chat.recall(copy)) == (["a", "b"], ["a", "c"])
+
+
+def test_answering_in_a_copy_leaves_the_originals_question_open(scripted, pool):
+    chat = Chat(scripted, pool)
+    chat.tell("a")
+    chat.say("token-b [[run ls]] [[recall]]")
+    copy = copy_thread(chat.saver, "1", "2")
+    scripted.configure(last_block_only=False)
+    assert names(chat.answer(chat.run(APPROVE, copy))) == ["a", "b"]
+    assert pool.stats().parked == 1
+    assert chat.answer(chat.run(Command(resume={"type": "reject"}))) == "recall: token-a token-b"
+    assert scripted.ran == ["ls"]
+
+
+@with_and_without_marks
+@embedded_and_alone
+def test_pruning_is_no_rewind(scripted, pool, postgres_url, shape, place):
+    with PostgresSaver.from_conn_string(postgres_url) as saver:
+        saver.setup()
+        chat = Chat(scripted, pool, shape, place, saver=saver)
+        _, two = chat.tell("a"), chat.tell("b")
+        saver.prune(["1"])
+        chat.tell("c")
+        assert "session/fork" not in scripted.methods
+        assert chat.recall(two) == ["a", "b"]
+
+
+def test_a_question_outlives_pruning(scripted, pool):
+    chat = Chat(scripted, pool, "nothing")
+    chat.tell("a")
+    chat.say("token-b [[run ls]] [[recall]]")
+    prune(chat.saver)
+    pool.close()
+    assert names(chat.run(APPROVE)["out"]) == ["a", "b"]
+
+
+def test_a_rewind_to_a_turn_whose_record_was_pruned_is_an_error(scripted, pool):
+    chat = Chat(scripted, pool, "nothing")
+    chat.tell("a")
+    chat.say("[[run ls]]")
+    prune(chat.saver)
+    with pytest.raises(ACPSessionError, match="does not hold all the earlier prompts"):
+        chat.recall(copy_thread(chat.saver, "1", "2"))
+
+
+@pytest.mark.parametrize("durability", DURABILITIES)
+def test_a_node_that_many_runs_pass_by_is_not_rewound(scripted, pool, durability):
+    chat = Chat(scripted, pool, "nothing", durability=durability)
+    builder = StateGraph(Tasks)
+    builder.add_node("agent", acp_subgraph(scripted.provider, **chat.options))
+    builder.add_node("other", lambda state: {})
+    builder.add_conditional_edges(START, lambda s: "other" if s["task"] == "skip" else "agent")
+    chat.graph = builder.compile(chat.saver)
+    chat.tell("a"), chat.say("skip"), chat.say("skip")
+    between = chat.tip()
+    chat.tell("b"), chat.say("skip")
+    assert chat.recall() == ["a", "b"]
+    assert "session/fork" not in scripted.methods
+    chat.say("skip", between)
+    assert chat.recall() == ["a"]
