@@ -40,12 +40,13 @@ class Chat:
         self.saver = saver or InMemorySaver()
         self.durability = durability
         self.options = options = {"pool": pool, "cwd": scripted.folder, **SHAPES[shape], **options}
+        provider = options.pop("provider", scripted.provider)
         if place == "alone":
             self.graph = acp_subgraph(
-                scripted.provider, checkpointer=self.saver, state_schema=Tasks, **options
+                provider, checkpointer=self.saver, state_schema=Tasks, **options
             )
         else:
-            self.graph = embed(acp_subgraph(scripted.provider, **options), self.saver, state=Tasks)
+            self.graph = embed(acp_subgraph(provider, **options), self.saver, state=Tasks)
 
     def input(self, text):
         return {"task": text} if "prompt" in self.options else {"messages": [("user", text)]}

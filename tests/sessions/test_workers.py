@@ -6,7 +6,7 @@ import pytest
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.types import Command
 
-from langgraph_acp import ACPPool, ACPSessionError, acp_subgraph
+from langgraph_acp import ACPPool, ACPSessionError, StdioACPProvider, acp_subgraph
 from tests.graphs import answer, embed, facts, question, say, thread
 from tests.sessions.support import Chat, names
 from tests.waiting import eventually
@@ -28,6 +28,10 @@ WORKER = """
             print(json.dumps("asked" if "__interrupt__" in state else answer(state)))
             print(f"turn {number} is over")
 """
+
+
+class Locking(StdioACPProvider):
+    locks_sessions = True
 
 
 class Worker:
@@ -140,10 +144,14 @@ def test_a_session_locked_by_a_parked_turn(scripted, pool, can_fork):
 @pytest.mark.parametrize("locking", [True, False])
 def test_a_worker_that_parks_nothing_leaves_the_session_to_the_others(scripted, pool, locking):
     with ACPPool(park_timeout=0) as first_pool:
-        one = Chat(scripted.configure(locking=locking, fork=False), first_pool)
+        scripted.configure(locking=locking, fork=False)
+        provider = (
+            Locking(name="locking", command=scripted.command) if locking else scripted.provider
+        )
+        one = Chat(scripted, first_pool, provider=provider)
         question(one.say("token-a [[run ls]] [[say done]]"))
         eventually(lambda: not scripted.alive())
-        two = Chat(scripted, pool, saver=one.saver)
+        two = Chat(scripted, pool, saver=one.saver, provider=provider)
         two.run(APPROVE), two.tell("b")
         assert one.recall() == ["a", "b"]
     assert scripted.ran == ["ls"]
