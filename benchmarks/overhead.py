@@ -1,8 +1,10 @@
 """What the node adds to a graph: time for each turn, checkpoint bytes, and import time."""
 
 import asyncio
+import os
 import subprocess
 import sys
+import tempfile
 
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -78,10 +80,13 @@ def _bytes_in(value):
 
 def import_time():
     def side(module):
-        script = f"import time; t = time.perf_counter(); import {module}; "
-        script += "print(time.perf_counter() - t)"
-        return lambda _: float(subprocess.check_output([sys.executable, "-c", script]))
+        script = f"import time; t = time.process_time(); import {module}; "
+        script += "print(time.process_time() - t)"
+        return lambda _: float(subprocess.check_output([sys.executable, "-c", script], env=env))
 
-    a, b, ratio = side_by_side(side("langgraph_acp"), side("langgraph.graph"), 11)
+    with tempfile.TemporaryDirectory() as cache:  # both sides get bytecode, as after an install
+        env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        side("langgraph_acp")(0)
+        a, b, ratio = side_by_side(side("langgraph_acp"), side("langgraph.graph"), 11)
     against = f"{ms(b)}, `import langgraph.graph`"
     yield at_most(1.15, "`import langgraph_acp`", ms(a), against, ratio)
