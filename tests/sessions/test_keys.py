@@ -109,9 +109,9 @@ def test_a_subgraph_that_keeps_its_state_keeps_its_session(agent):
     inner = looping(agent(), turns=1, checkpointer=True)
     graph = side_by_side(left=inner, right=only_heard(inner))
     assert heard(graph, "a") == ["a", "a"]
-    one = graph.get_state(thread()).config
     assert heard(graph, "b") == ["a b", "a b"]
-    assert heard(graph, "c", one) == ["a c", "a c"]
+    before = next(s for s in graph.get_state_history(thread()) if s.next)
+    assert graph.invoke(None, before.config)["heard"][-2:] == ["a b", "a b"]
 
 
 def test_calls_in_a_wrapper_each_remember_their_own(agent):

@@ -52,11 +52,13 @@ class Walk:
     def go_on(self, at):
         """Answer the checkpoint's question, or replay from it."""
         snapshot = self.chat.graph.get_state(at)
+        sent = len(self.scripted.prompts)
         if snapshot.next:
             state = self.chat.run(
                 Command(resume={"type": "approve"}) if snapshot.interrupts else None, at
             )
-            if "__interrupt__" not in state:
+            # To a question that was answered before, LangGraph hands back the finished turn.
+            if "__interrupt__" not in state and len(self.scripted.prompts) > sent:
                 self.check(state)
 
     def edit(self, at):
@@ -65,7 +67,9 @@ class Walk:
 
     def copy(self, at):
         source = at["configurable"]["thread_id"]
-        self.threads.append(copy_thread(self.chat.saver, source, f"copy-{next(self.numbers)}"))
+        # The scripted agent reads a prompt's last block, and there a copy's approval would stand.
+        if not self.chat.graph.get_state(thread(source)).interrupts:
+            self.threads.append(copy_thread(self.chat.saver, source, f"copy-{next(self.numbers)}"))
 
     def task(self, kind, directives):
         name = f"{kind}{next(self.numbers)}"

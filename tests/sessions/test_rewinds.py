@@ -103,6 +103,18 @@ def test_a_rewind_while_a_question_is_open(scripted, pool, shape, place):
     assert scripted.ran == ["ls"]
 
 
+@embedded_and_alone
+def test_a_replay_lets_an_old_question_be_answered_differently(scripted, pool, place):
+    chat = Chat(scripted, pool, place=place)
+    chat.tell("a")
+    chat.say("[[run ls]]")
+    asked = chat.tip()
+    assert chat.answer(chat.run(APPROVE)) == "ran: ls"
+    question(chat.run(None, asked))
+    assert chat.answer(chat.run(Command(resume={"type": "reject"}))) == "rejected: ls"
+    assert scripted.ran == ["ls"]
+
+
 @with_and_without_marks
 @pytest.mark.parametrize("can_fork", [True, False])
 def test_a_copy_and_its_original_go_their_own_ways(scripted, pool, shape, can_fork):
