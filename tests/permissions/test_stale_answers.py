@@ -3,7 +3,6 @@
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt
-from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, RetryPolicy, interrupt
 
@@ -103,27 +102,25 @@ def test_a_server_that_tries_a_run_again_approves_nothing_more(placed, scripted,
     assert scripted.ran == ["ls", "rm -rf a"]
 
 
-def test_a_question_raised_and_retried_within_one_run_is_not_answered_by_it(node, scripted):
+def test_an_answer_does_not_decide_a_question_that_a_failed_run_never_showed(node, scripted):
     inner, failures = node(), []
 
-    @task
-    def work(text):
-        return inner.invoke({"messages": text})
-
-    @entrypoint(InMemorySaver(), retry_policy=RETRY)
-    def flow(text):
+    def around(state):
         try:
-            return work(text).result()
+            return inner.invoke(state)
         except GraphInterrupt:
             if failures:
                 raise failures.pop() from None
             raise
 
-    flow.invoke("[[run ls]] [[run rm -rf a]]", thread())
+    graph = embed(around)
+    say(graph, "[[run ls]] [[run rm -rf a]]")
     failures.append(ConnectionError())
-    reply(flow, APPROVE)
+    with pytest.raises(ConnectionError):
+        reply(graph, APPROVE)
 
-    assert (failures, scripted.ran) == ([], ["ls"])
+    assert shown(reply(graph, APPROVE)) == "rm -rf a"
+    assert scripted.ran == ["ls"]
 
 
 def test_an_answer_to_the_graphs_own_interrupt_is_not_ours(node, scripted):
