@@ -10,6 +10,8 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
+from langgraph_sdk import get_sync_client
+
 from tests.hosts import ROOT, TIMEOUT
 from tests.waiting import eventually
 
@@ -18,6 +20,8 @@ NO_OUTSIDE_CALLS = {
     "LANGGRAPH_NO_VERSION_CHECK": "true",
     "LANGSMITH_TRACING": "false",
 }
+# With its default of one job, the server looks for the next run only after the last has ended.
+OPTIONS = ["--no-browser", "--no-reload", "--n-jobs-per-worker", "4"]
 
 
 def free_port():
@@ -43,6 +47,35 @@ def anchored(config_path):
     return config
 
 
+def message(text):
+    return {"messages": [{"role": "user", "content": text}]}
+
+
+class Thread:
+    """A conversation with one of a server's graphs. Without an id, its runs are stateless."""
+
+    def __init__(self, client, graph, thread_id=None):
+        self._client, self.graph, self.id = client, graph, thread_id
+
+    def say(self, text, **options):
+        """Send one message, and return the state."""
+        return self._client.runs.wait(self.id, self.graph, input=message(text), **options)
+
+    def resume(self, answer):
+        return self._client.runs.wait(self.id, self.graph, command={"resume": answer})
+
+    def stream(self, text, *modes, resume=None):
+        """Every part of a run's stream, from subgraphs too."""
+        start = {"input": message(text)} if resume is None else {"command": {"resume": resume}}
+        parts = list(
+            self._client.runs.stream(
+                self.id, self.graph, stream_mode=modes, stream_subgraphs=True, **start
+            )
+        )
+        assert [part.data for part in parts if part.event == "error"] == []
+        return parts
+
+
 class DevServer:
     """Serves the langgraph.json at `config`, and keeps its threads in `folder`."""
 
@@ -54,18 +87,32 @@ class DevServer:
         self.env |= {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        self.client = get_sync_client(url=self.url, api_key=None)
         self.process = None
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.stop()
+            raise
+
+    def __exit__(self, *error):
+        self.stop()
 
     @property
     def log(self):
         """All that the server has written, across restarts."""
         return (self.folder / "server.log").read_text(errors="replace")
 
+    def thread(self, graph):
+        return Thread(self.client, graph, self.client.threads.create()["thread_id"])
+
     def start(self):
         program = Path(sys.executable).with_name("langgraph")
         with (self.folder / "server.log").open("a") as log:
             self.process = subprocess.Popen(
-                [program, "dev", "--no-browser", "--no-reload", "--port", str(self.port)],
+                [program, "dev", *OPTIONS, "--port", str(self.port)],
                 cwd=self.folder,
                 env=self.env,
                 stdin=subprocess.DEVNULL,
