@@ -17,6 +17,7 @@ from ..protocol.values import JSONObject, dig
 Fault = Literal["auth", "gone", "locked", "transient", "other"]
 
 ZERO_WIDTH_SPACE = "\u200b"
+_LONGEST_ARGUMENT = 100_000  # bytes; Linux takes 128 KiB
 _TRANSIENT = re.compile(
     r"\b(408|429|5\d\d)\b|rate.?limit|overloaded|server_error|high demand|timed out|"
     r"connection (error|refused|reset)|stream disconnected",
@@ -43,6 +44,13 @@ class SessionSetup:
     config: Mapping[str, Value] = field(default_factory=dict, compare=False)  # with model and mode
     may_stop_asking: bool = field(default=False, compare=False)
 
+    @property
+    def short_system_prompt(self) -> str | None:
+        """The system prompt, if one argument or variable of a process can hold it."""
+        text = self.system_prompt or ""
+        is_plain = not re.search("[\0\ud800-\udfff]", text)
+        return text if text and is_plain and len(text.encode()) <= _LONGEST_ARGUMENT else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
@@ -56,6 +64,7 @@ class Launch:
     instructions: str | None = field(default=None, repr=False)  # goes ahead of the system prompt
     has_system_prompt: bool = False  # the command or its variables carry `setup.system_prompt`
     has_additional_dirs: bool = False  # likewise for `setup.additional_dirs`
+    downloads: bool = False  # the command may first fetch the program, as `npx` does
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +118,10 @@ class ACPProvider(ABC):
                 f"{launch.command[0]!r} could not be started: {error.strerror}. "
                 "Check that it is a program that runs on this machine."
             ) from error
+
+    def has_credentials(self, launch: Launch) -> bool | None:
+        """For the doctor, where the agent looks only at the first prompt. `None` is unknown."""
+        return None
 
     def can_keep_process(self, running: SessionSetup, wanted: SessionSetup) -> bool:
         return running == wanted

@@ -7,7 +7,11 @@ from ..errors import ACPAgentNotFoundError, ACPOptionError
 from .claude import Claude
 from .codex import Codex
 from .demo import Demo
+from .dsh import Dsh
+from .gemini import Gemini
+from .opencode import OpenCode
 from .provider import ACPProvider
+from .qwen import Qwen
 
 
 class ACPRegistry:
@@ -49,4 +53,4 @@ def _spelling(name: str) -> str:
 @cache
 def default_registry() -> ACPRegistry:
     """Return the registry in which an agent's name is looked up."""
-    return ACPRegistry([Claude(), Codex(), Demo()])
+    return ACPRegistry([Claude(), Codex(), Demo(), Dsh(), Gemini(), OpenCode(), Qwen()])

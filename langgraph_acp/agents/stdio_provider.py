@@ -59,6 +59,7 @@ class StdioACPProvider(ACPProvider):
             cwd=os.path.abspath(os.sep) if through_npx else setup.cwd,
             env=env,
             secrets=secrets | credentials(env),
+            downloads=through_npx,
         )
 
     def _find_program(self, env: Mapping[str, str]) -> list[str]:
