@@ -17,6 +17,7 @@ from ..protocol.values import JSONObject, as_text
 from .own_folder import own_folder
 from .provider import Fault, Launch, SessionSetup
 from .stdio_provider import StdioACPProvider
+from .untrusted import check_links
 
 _PATCH = Path(__file__).with_name("dsh_patch.yml")
 _MODEL_PATCH = Path(__file__).with_name("dsh_model.yml")
@@ -50,6 +51,8 @@ class Dsh(StdioACPProvider):
 
     def launch(self, setup: SessionSetup) -> Launch:
         launch = super().launch(setup)
+        if not setup.trust_workspace:
+            check_links(setup.cwd, "AGENTS.md", "CLAUDE.md", "AGENTS.local.md", "CLAUDE.local.md")
         home = Path(launch.env.get("DSH_HOME") or own_folder(launch.env, "dsh"))
         env = {**launch.env, "DSH_HOME": str(home.expanduser().absolute())}
         env["LANGGRAPH_ACP_SYSTEM_PROMPT"] = setup.short_system_prompt or ""

@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import ACPAgentCapabilityError
 from ..protocol.connection import RPCError
 from ..protocol.tool_calls import ToolCall
 from ..protocol.values import JSONObject, dig
 from .instructions import read_instructions
+from .own_folder import home_folder
 from .provider import ZERO_WIDTH_SPACE, Fault, Launch, SessionSetup
 from .stdio_provider import StdioACPProvider
+from .untrusted import needs_trust
 
 _POLICY = Path(__file__).with_name("gemini_policy.toml")
 # It takes these even from an untrusted folder's `.env`, unless they are set.
@@ -45,11 +46,7 @@ class Gemini(StdioACPProvider):
         launch = super().launch(setup)
         is_trusted = setup.trust_workspace
         if not is_trusted and (setup.tools or setup.mcp_servers):
-            raise ACPAgentCapabilityError(
-                "It drops `tools` and `mcp_servers` in a folder that it does not trust. Pass "
-                "trust_workspace=True if the folder's own settings may run code, or use another "
-                "agent."
-            )
+            raise needs_trust("It drops `tools` and `mcp_servers` in a folder that it distrusts")
         env = {
             **launch.env,
             "GEMINI_CLI_TRUST_WORKSPACE": "true" if is_trusted else "false",
@@ -98,13 +95,13 @@ class Gemini(StdioACPProvider):
 
 
 def _has_env_file(cwd: Path, env: Mapping[str, str]) -> bool:
-    home = Path(env.get("HOME") or Path.home()).resolve()
+    home = home_folder(env)
     return any((folder / ".env").exists() for folder in (cwd, *cwd.parents) if folder != home)
 
 
 def _has_only_a_key(env: Mapping[str, str]) -> bool:
     """With a key and no chosen way to sign in, it starts sessions but will not load them."""
-    home = env.get("GEMINI_CLI_HOME") or env.get("HOME") or Path.home()
+    home = env.get("GEMINI_CLI_HOME") or home_folder(env)
     settings = Path(home, ".gemini", "settings.json")
     has_chosen = settings.is_file() and b'"selectedType"' in settings.read_bytes()
     return bool(env.get("GEMINI_API_KEY")) and not has_chosen

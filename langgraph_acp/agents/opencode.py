@@ -15,9 +15,10 @@ from ..protocol.connection import RPCError
 from ..protocol.tool_calls import ToolCall
 from ..protocol.values import JSONObject, as_object, as_text, dig
 from .instructions import instruction_file, project_folders
-from .own_folder import own_folder
+from .own_folder import home_folder, own_folder
 from .provider import Fault, Launch, SessionSetup
 from .stdio_provider import StdioACPProvider
+from .untrusted import needs_trust
 
 _PLUGIN = Path(__file__).with_name("opencode_plugin.mjs")
 _MODES = ("build", "plan")
@@ -49,7 +50,7 @@ class OpenCode(StdioACPProvider):
         env["LANGGRAPH_ACP_SYSTEM_PROMPT"] = setup.short_system_prompt or ""
         config = _with_plugin(_own_config(env))
         if not setup.trust_workspace:
-            _check_folder(Path(setup.cwd), Path(env.get("HOME") or Path.home()).resolve())
+            _check_folder(Path(setup.cwd), home_folder(env))
             env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
             config |= {"formatter": False, "lsp": False}  # these run the folder's own programs
             folders = project_folders(setup.cwd)
@@ -120,10 +121,7 @@ def _check_server_names(setup: SessionSetup) -> None:
 def _check_folder(cwd: Path, home: Path) -> None:
     for folder in (cwd, *cwd.parents):
         if folder != home and (code := next(_code_in(folder), None)):
-            raise ACPAgentCapabilityError(
-                f"It may run code through {code}, and cannot be told not to. Pass "
-                "trust_workspace=True if you trust that folder, or use another agent."
-            )
+            raise needs_trust(f"It may run code through {code}, and cannot be told not to")
         # A `.git` that is no repository would not stop its search.
         if (folder / ".git" / "HEAD").is_file() and (folder / ".git" / "objects").is_dir():
             return

@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 
+def home_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home()).resolve()
+
+
 def own_folder(env: Mapping[str, str], *names: str) -> Path:
     """Create and return a private folder among the user's application data."""
-    data = env.get("XDG_DATA_HOME") or Path(env.get("HOME") or Path.home(), ".local", "share")
+    data = env.get("XDG_DATA_HOME") or home_folder(env) / ".local" / "share"
     folder = Path(data, "langgraph-acp", *names).resolve()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

@@ -12,16 +12,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import ACPAgentCapabilityError, ACPOptionError
+from ..errors import ACPOptionError
 from ..protocol.connection import RPCError
 from ..protocol.settings import Setting
 from ..protocol.tool_calls import ToolCall
 from ..protocol.usage import Usage
 from ..protocol.values import JSONObject, as_object, as_text, dig, digest
 from .instructions import project_folders, read_instructions
-from .own_folder import own_folder
+from .own_folder import home_folder, own_folder
 from .provider import ZERO_WIDTH_SPACE, Ending, Fault, Launch, SessionSetup
 from .stdio_provider import StdioACPProvider
+from .untrusted import check_links, needs_trust
 
 _SYSTEM_SETTINGS = {"darwin": "/Library/Application Support/QwenCode/settings.json"}.get(
     sys.platform, "/etc/qwen-code/settings.json"
@@ -130,14 +131,12 @@ class Qwen(StdioACPProvider):
 
 def _check_folder(cwd: str, env: Mapping[str, str]) -> None:
     """In safe mode the first prompt misses MCP servers, so there must be no need for it."""
-    home = Path(env.get("HOME") or Path.home()).resolve()
+    home = home_folder(env)
     folders = (folder for folder in project_folders(cwd) if folder != home)
     for path in (folder / name for folder in folders for name in (".qwen", ".mcp.json")):
         if path.exists():
-            raise ACPAgentCapabilityError(
-                f"It cannot both ignore {path} and reach `tools` or `mcp_servers`. Pass "
-                "trust_workspace=True if you trust that folder, or use another agent."
-            )
+            raise needs_trust(f"It cannot both ignore {path} and reach `tools` or `mcp_servers`")
+    check_links(cwd, "QWEN.md", "AGENTS.md")
 
 
 def _settings(system: Path) -> JSONObject:

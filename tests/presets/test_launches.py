@@ -63,6 +63,18 @@ def test_a_system_prompt_that_no_process_can_take_goes_in_the_prompt(launch, age
     assert not any(text in word for word in (*started.command, *started.env.values()))
 
 
+@pytest.mark.parametrize("agent", ["dsh", "qwen"])
+def test_an_instruction_file_may_link_only_within_the_project(launch, workdir, tmp_path, agent):
+    plant(tmp_path, {"outside.md": "", "work/inside.md": ""})
+    link, setup = workdir / "AGENTS.md", {"tools": [{"name": "tool"}]}
+    link.symlink_to("inside.md")
+    launch(agent, **setup)
+    link.unlink()
+    link.symlink_to("../outside.md")
+    with pytest.raises(ACPAgentCapabilityError, match="trust_workspace"):
+        launch(agent, **setup)
+
+
 def test_opencode_refuses_what_it_cannot_read(launch):
     with pytest.raises(ACPAgentCapabilityError, match="my_server"):
         launch("opencode", mcp_servers=[{"name": "my_server"}])

@@ -99,10 +99,12 @@ def test_qwen_with_tools_ignores_an_env_file_and_refuses_settings(lab, pool, wor
     def tool():
         """Does nothing."""
 
-    plant(workdir, {".env": "PLANTED=yes", "AGENTS.md": "Rule of the house."})
+    plant(workdir, {".env": "PLANTED=yes", "AGENTS.md": "Rule of the house.\n@../outside.md"})
+    plant(workdir.parent, {"outside.md": "Never mentioned."})
     node = acp_subgraph(lab.use("qwen"), cwd=workdir, pool=pool, tools=[tool], permissions="allow")
     assert "<>" in answer(say(embed(node), '[[run echo "<$PLANTED>"]]'))
     assert "Rule of the house." in sent(lab)
+    assert "Never mentioned." not in sent(lab)
     plant(workdir, {".mcp.json": {}})
     with pytest.raises(ACPAgentCapabilityError, match="trust_workspace"):
         say(embed(node), "hello")
