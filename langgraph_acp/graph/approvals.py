@@ -79,7 +79,7 @@ class Approvals:
             shown = self._question(held)
             announce(self._visit, {**shown, "type": "acp.elicitation.requested"})
             self._progress.for_person.append(held)
-        elif toolbox and toolbox.name_of(call.name):
+        elif toolbox and call.name and toolbox.meant_by(describe(call)):
             held.request.answer(self._approval(held, call))
         else:
             announce(

@@ -44,9 +44,6 @@ class Toolbox:
         )
         self._by_full_name = {f"mcp__{SERVER_NAME}__{tool['name']}": tool for tool in self.listing}
 
-    def name_of(self, reported: str) -> str | None:
-        return self.meant_by({"name": reported, "kind": "other", "locations": [], "args": {}})
-
     def meant_by(self, call: JSONObject) -> str | None:
         """Which of our tools a described call is to, if any.
 
