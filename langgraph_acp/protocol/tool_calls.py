@@ -88,7 +88,9 @@ class ToolCall:
             command_cwd=next(filter(None, (as_text(args.get(k)) for k in _FOLDER_FIELDS)), None),
             paths=tuple(dict.fromkeys(filter(None, places))),
             diffs=diffs,
-            output=as_text(fields.get("rawOutput")) or "\n".join(filter(None, texts)),
+            output=as_text(fields.get("rawOutput"))
+            or "\n".join(filter(None, texts))
+            or _mcp_output(fields.get("rawOutput")),
         )
 
     @property
@@ -106,6 +108,12 @@ class ToolCall:
         if self.title or self.paths:
             return digest([effects, self.title])
         return None
+
+
+def _mcp_output(response: object) -> str:
+    """An agent may pass on an MCP server's response as it came, and give no `content`."""
+    texts = [as_text(block.get("text")) for block in objects_in(dig(response, "result", "content"))]
+    return "\n".join(filter(None, texts)) or as_text(dig(response, "error", "message"))
 
 
 def _diff(item: JSONObject) -> JSONObject:

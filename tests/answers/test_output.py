@@ -155,4 +155,4 @@ def test_a_real_agents_steps_have_their_input_and_output(lab, pool, workdir, age
     assert "6 * 7" in json.dumps(call.tool_calls[0]["args"])
     assert (output.tool_call_id, output.status) == (call.tool_calls[0]["id"], "success")
     assert "42" in output.text and "42" in last.text
-    assert outline(ours[:1]) == [("ai", "", [{"a": 1, "b": 2}])]
+    assert outline(ours) == [("ai", "", [{"a": 1, "b": 2}]), ("tool", "3", [])]
