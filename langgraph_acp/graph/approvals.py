@@ -49,7 +49,14 @@ def keep_reply_for_later(turn: TurnState, binding: Binding) -> None:
     if asked and (is_approved := binding.current.answers.get(asked["key"])) is not None:
         call = _in_words(question["name"], question["args"])
         note = notes.approved(call) if is_approved else notes.rejected(call, reply.get("message"))
-        turn.late[asked["key"]] = {"note": note, "reason": reply.get("message")}
+        turn.late[asked["key"]] = {"note": note, "reason": reply.get("message"), "is_answer": True}
+
+
+def due_notes(turn: TurnState, binding: Binding) -> list[str]:
+    """The notes to reopen a turn with. A retry's state is older than the record of what ran."""
+    unspent = binding.current.answers if binding.has_open_turn(turn) else {}
+    due = (late for key, late in turn.late.items() if key in unspent or "is_answer" not in late)
+    return [late["note"] for late in due if late.get("note")]
 
 
 class Approvals:

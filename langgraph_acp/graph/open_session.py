@@ -12,6 +12,7 @@ from ..runtime.agent_process import AgentProcess, Opened, Target
 from ..runtime.failures import Obstructed
 from ..runtime.slot import Slot
 from . import notes
+from .approvals import due_notes
 from .binding import Binding
 from .broadcast import announce
 from .call import Prepared, Visit
@@ -39,7 +40,7 @@ async def prepare(visit: Visit, turn: TurnState, prompt: list[JSONObject] | None
     composer = Composer(visit.messages(), prompt)
     survey = Survey(visit, turn, binding, composer)
     found = await survey.find(setup.cwd)
-    late_notes = [late["note"] for late in turn.late.values() if late.get("note")]
+    late_notes = due_notes(turn, binding)
     lease = visit.call.lease
     while True:
         plan = decide(found)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from langgraph.types import RetryPolicy
 
 from langgraph_acp import ACPPool
 from tests.graphs import answer, embed, say, thread
@@ -122,3 +123,12 @@ def test_going_back_to_an_answered_question_does_not_answer_it_again(placed, scr
 
     assert shown(graph.invoke(None, paused)) == "ls"
     assert scripted.ran == ["ls"]
+
+
+def test_a_retry_does_not_say_that_a_call_which_ran_has_not(node, scripted, pool):
+    graph = embed(node(), retry_policy=RetryPolicy(initial_interval=0.001, jitter=False))
+    say(graph, "[[run ls]] [[crash-once 1]] [[say done]]")
+    pool.close()
+
+    assert answer(reply(graph, APPROVE)) == "done"
+    assert ["has not run" in prompt for prompt in scripted.prompts] == [False, True, False]
