@@ -127,7 +127,8 @@ def _record(visit: Visit, turn: TurnState, found: Found, plan: Plan, request: st
     )
     if known is None:
         return record
-    return replace(record, heard=known.heard, system=known.system, cost=known.cost)
+    cost = known.cost if plan.target.action == "resume" else 0.0  # a fork counts from zero
+    return replace(record, heard=known.heard, system=known.system, cost=cost)
 
 
 def _overtaken(latest: Record | None, turn: TurnState, origin: str) -> list[str]:

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from langgraph_acp import ACPAgentCapabilityError, PermissionPolicy, PermissionRule
-from tests.graphs import answer, facts, question, say
+from tests.graphs import answer, facts, question, say, thread
 from tests.permissions.lab_tools import calls, make_repository, sent_to_model, write
 from tests.permissions.person import Denier, reply
 
@@ -140,3 +140,15 @@ def test_it_refuses_files_that_the_model_would_not_get(real, lab):
     for number, mime_type in enumerate(["application/zip", "image/bmp"], 2):
         with pytest.raises(ACPAgentCapabilityError, match=mime_type):
             say(graph, attaching(mime_type), str(number))
+
+
+def test_each_turn_has_its_own_cost_after_a_resume_and_a_fork(real, pool):
+    graph, task = real("claude", permissions="deny"), {"messages": "[[run ls]] [[run ls]]"}
+    say(graph, "[[say hi]]")
+    first = graph.get_state(thread()).config
+    warm = facts(graph.invoke(task, thread()))["cost"]["amount"]
+    pool.close()
+
+    costs = [facts(graph.invoke(task, at))["cost"]["amount"] for at in (thread(), first)]
+
+    assert costs == pytest.approx([warm, warm])
