@@ -185,11 +185,18 @@ class Parent:
 
 
 class Run:
-    """The root graph's run, as one of our nodes sees it."""
+    """The root graph's run, as one of our nodes sees it.
 
-    def __init__(self, config: RunnableConfig) -> None:
+    Its checkpoints are the root's. With `follows_parent`, they are those of a parent that was
+    compiled with `checkpointer=True`, which has a history of its own.
+    """
+
+    def __init__(self, config: RunnableConfig, *, follows_parent: bool = False) -> None:
         self._loops = [loop for _, loop in _enclosing(config)]
-        self._root = self._loops[-1]
+        self._root = self._keeper = self._loops[-1]
+        parent = self._loops[:2][-1]
+        if follows_parent and not any(":" in part for part in parent.checkpoint_ns):
+            self._keeper = parent
         self.saver: BaseCheckpointSaver[Any] | None = self._loops[0].checkpointer
 
     @property
@@ -210,24 +217,28 @@ class Run:
         return bool(self._root.durability != "exit")
 
     @property
+    def namespace(self) -> str:
+        return "|".join(self._keeper.checkpoint_ns)
+
+    @property
     def checkpoint_id(self) -> str:
-        return str(self._root.checkpoint["id"])
+        return str(self._keeper.checkpoint["id"])
 
     @property
     def start_id(self) -> str | None:
         """The saved checkpoint that the run started from."""
-        if not self._root._has_persisted_parent:
+        if not self._keeper._has_persisted_parent:
             return None
-        return str(self._root._initial_checkpoint_config["configurable"]["checkpoint_id"])
+        return str(self._keeper._initial_checkpoint_config["configurable"]["checkpoint_id"])
 
     @property
     def started_in_the_past(self) -> bool:
-        return bool(self._root._addressed_checkpoint_superseded)
+        return any(loop._addressed_checkpoint_superseded for loop in (self._root, self._keeper))
 
     @property
     def is_at_start(self) -> bool:
         """Whether the run has taken no input and finished no step."""
-        is_fork = self._root.checkpoint_metadata.get("source") == "fork"
+        is_fork = self._keeper.checkpoint_metadata.get("source") == "fork"
         return is_fork or self.checkpoint_id == self.start_id
 
     @property

@@ -1,6 +1,6 @@
 """Whether a recorded turn lies in the past of the state that the graph is in now.
 
-A record names its origin: the root graph's checkpoint from which the turn's step ran. Checkpoint
+A record names its origin: the graph's checkpoint from which the turn's step ran. Checkpoint
 ids grow with time, so going back from where this run started, the branch either passes through
 that step or misses it.
 """
@@ -30,7 +30,7 @@ class _Ancestor:
 class Lineage:
     def __init__(self, run: Run, thread_id: str | None, io: Effects) -> None:
         self._run = run
-        self._root = {"thread_id": thread_id, "checkpoint_ns": ""}
+        self._place = {"thread_id": thread_id, "checkpoint_ns": run.namespace}
         self._io = io
         self._branch: list[_Ancestor] = []  # from the run's start backwards, as far as read
         self._ancestors: dict[str, _Ancestor | None] = {}
@@ -80,12 +80,12 @@ class Lineage:
             return False
         # The branch has the turn unless another one left the origin first.
         before = {"configurable": {"checkpoint_id": child.id}}
-        earlier = await self._saver("list", {"configurable": self._root}, before=before, limit=1)
+        earlier = await self._saver("list", {"configurable": self._place}, before=before, limit=1)
         return not earlier or earlier[0].checkpoint["id"] <= record.origin
 
     async def _ancestor(self, checkpoint_id: str) -> _Ancestor | None:
         if checkpoint_id not in self._ancestors:
-            config = {"configurable": {**self._root, "checkpoint_id": checkpoint_id}}
+            config = {"configurable": {**self._place, "checkpoint_id": checkpoint_id}}
             saved = await self._saver("get_tuple", config)
             self._ancestors[checkpoint_id] = saved and _Ancestor(
                 checkpoint_id,

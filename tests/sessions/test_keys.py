@@ -114,6 +114,17 @@ def test_a_subgraph_that_keeps_its_state_keeps_its_session(agent):
     assert graph.invoke(None, before.config)["heard"][-2:] == ["a b", "a b"]
 
 
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_rewind_into_a_subgraph_that_keeps_its_state(agent, is_edited):
+    graph = side_by_side(sub=looping(agent(), turns=3, checkpointer=True))
+    assert heard(graph, "a") == ["a a a"]
+    inner = graph.get_state_history({"configurable": {"thread_id": "1", "checkpoint_ns": "sub"}})
+    at = next(s.config for s in inner if s.next == ("count",) and s.values.get("count") == 1)
+    if is_edited:
+        at = graph.update_state(at, {"task": "b"})
+    assert graph.invoke(None, at)["heard"] == ["a b b" if is_edited else "a a a"]
+
+
 def test_calls_in_a_wrapper_each_remember_their_own(agent):
     node = agent()
 
