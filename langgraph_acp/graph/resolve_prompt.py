@@ -35,7 +35,9 @@ async def _key(visit: Visit) -> str | None:
 
 async def _blocks(visit: Visit) -> list[JSONObject] | None:
     if "prompt" not in visit.options:
-        return None
+        # A lone task is in no state's messages, so it is kept here for a later seed.
+        task = visit.call.entry.task or []
+        return (message_blocks(task) or None) if len(task) == 1 else None
     prompt = await visit.resolve("prompt")
     if isinstance(prompt, Runnable):
         prompt = await _fill_in(visit, prompt)

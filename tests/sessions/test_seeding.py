@@ -3,9 +3,9 @@
 import pytest
 from langchain_core.messages import HumanMessage, RemoveMessage
 
-from langgraph_acp import ACPSessionError
-from tests.graphs import facts, thread
-from tests.sessions.support import SHAPES, Chat, copy_thread, prune
+from langgraph_acp import ACPNode, ACPSessionError
+from tests.graphs import embed, facts, thread
+from tests.sessions.support import SHAPES, Chat, Tasks, copy_thread, prune
 
 
 @pytest.fixture(autouse=True)
@@ -104,3 +104,13 @@ def test_a_seed_that_never_arrived_is_sent_again(scripted, pool):
         chat.recall(one)
     scripted.configure(crash_on={})
     assert chat.run(None)["out"] == "recall: token-a"
+
+
+def test_a_function_that_is_given_one_task_at_a_time_is_seeded(scripted, pool):
+    chat, node = (
+        Chat(scripted, pool, "nothing"),
+        ACPNode(scripted.provider, pool=pool, session="reuse"),
+    )
+    chat.graph = embed(lambda state: {"out": node.invoke(state["task"]).message}, state=Tasks)
+    one, _ = chat.tell("a"), chat.tell("b")
+    assert chat.recall(one) == ["a"]
