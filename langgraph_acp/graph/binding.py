@@ -1,6 +1,7 @@
 """The binding of a thread and a key to a session, as one call holds it."""
 
 from concurrent.futures import Future
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +46,7 @@ class Binding:
             self.records = SavedRecords(run.saver, thread_id, self.key)
         else:
             self.records = UnsavedRecords({} if self.is_one_off else call.pool.records, self.owner)
-        self._locks = call.pool.locks
+        self._pool, self._locks = call.pool, call.pool.locks
         self._waiting_for_us = [lender.binding.owner for lender in call.lenders() if lender.binding]
         self._ticket: Future[None] | None = None
 
@@ -61,7 +62,9 @@ class Binding:
                 'itself. Give one of them another `session_key`, or pass session="new".'
             )
         self._ticket = self._locks.join(self.owner)
-        await io.wait(self._ticket)
+        is_hurried = self._waiting_for_us and not self._ticket.done()
+        with self._pool.hurrying(self.owner) if is_hurried else nullcontext():
+            await io.wait(self._ticket)
         self.record = await self.records.latest(io)
 
     def unlock(self) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Literal
@@ -40,8 +40,8 @@ class Lease:
         assert self.slot and self.slot.process
         return self.slot.process
 
-    async def take(self, io: Effects, target: Target) -> Slot:
-        self._claim = claim = self._pool.claim(target, is_nested=self._is_nested)
+    async def take(self, io: Effects, target: Target, key: Hashable) -> Slot:
+        self._claim = claim = self._pool.claim(target, key, is_nested=self._is_nested)
         slot = await io.result(claim.slot)
         with self._mutex:
             if self._claim is None:

@@ -74,7 +74,7 @@ def system_digest(setup: SessionSetup) -> str | None:
 
 
 async def _take_slot(visit: Visit, binding: Binding, target: Target) -> Slot:
-    slot = await visit.call.lease.take(visit.io, target)
+    slot = await visit.call.lease.take(visit.io, target, binding.owner)
     if (
         slot.was_parked
         and slot.process

@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import chain
@@ -14,6 +14,7 @@ from .slot import Slot
 @dataclass(eq=False)
 class Claim:
     target: Target
+    key: Hashable  # the one whose lock the caller holds
     is_nested: bool  # a turn that holds a slot waits for it
     slot: Future[Slot] = field(default_factory=Future)
     since: float = field(default_factory=time.monotonic)

@@ -10,8 +10,9 @@ import threading
 import time
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Self
@@ -96,6 +97,7 @@ class PoolState:
         self._mutex = threading.Lock()
         self._slots: list[Slot] = []
         self._claims = Claims()
+        self._hurried: list[Hashable] = []
         self._closings: dict[Slot, Future[None]] = {}
         self._is_sweeping = False
 
@@ -103,13 +105,29 @@ class PoolState:
     def of(pool: ACPPool | None) -> "PoolState":
         return (pool or _default_pool)._state
 
-    def claim(self, target: Target, *, is_nested: bool) -> Claim:
+    def claim(self, target: Target, key: Hashable, *, is_nested: bool) -> Claim:
         """Ask for the slot that holds the target's session, else for a new one."""
-        claim = Claim(target, is_nested)
         with self._mutex:
+            claim = Claim(target, key, is_nested or key in self._hurried)
             self._claims.add(claim)
             self._assign()
         return claim
+
+    @contextmanager
+    def hurrying(self, key: Hashable) -> Iterator[None]:
+        """While a nested turn waits for a key, whoever holds that key counts as nested too."""
+        with self._mutex:
+            self._hurried.append(key)
+            for claim in [claim for claim in self._claims if claim.key == key]:
+                self._claims.remove(claim)
+                claim.is_nested = True
+                self._claims.add(claim)
+            self._assign()
+        try:
+            yield
+        finally:
+            with self._mutex:
+                self._hurried.remove(key)
 
     def withdraw(self, claim: Claim) -> None:
         """Stop waiting. If the claim was met after all, its slot goes back as it was."""

@@ -148,6 +148,23 @@ async def test_a_nested_turn_does_not_wait_for_ever_behind_a_busy_one(scripted):
         assert (await busy).message == "done"
 
 
+async def test_a_nested_turn_may_wait_for_a_key_whose_holder_waits_for_a_slot(scripted):
+    with ACPPool(max_sessions=1) as pool:
+        shared = ACPNode(scripted.provider, pool=pool, session="reuse", session_key="shared")
+
+        async def helper() -> str:
+            """Ask the shared session."""
+            return (await shared("[[say helped]]")).message
+
+        lender = ACPNode(scripted.provider, pool=pool, tools=[helper])
+        outer = asyncio.create_task(lender("[[wait go]] [[call helper]]"))
+        await aeventually(lambda: scripted.reached("go"))
+        holder = asyncio.create_task(shared("[[say first]]"))
+        await aeventually(lambda: pool.stats().waiting)
+        scripted.open_gate("go")
+        assert [(await run).message for run in (holder, outer)] == ["first", "result: helped"]
+
+
 @pytest.mark.parametrize("reply", ["cancelled", "end_turn"])
 async def test_closing_from_a_running_loop_fails_live_and_waiting_turns(build, scripted, reply):
     pool = ACPPool(max_sessions=1)
