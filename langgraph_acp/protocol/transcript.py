@@ -233,11 +233,12 @@ class Transcript:
                 self._events.append({"type": "acp.raw", "update": update})
 
     def _fold_call(self, update: JSONObject) -> None:
-        self._show(self._text.flush())
         self.is_heard = self.has_content = True
         call_id = as_text(update.get("toolCallId"))
         is_new = call_id not in self._reports
         if is_new:
+            # Only a new call ends the text. An older one's update may fall inside a secret.
+            self._show(self._text.flush())
             if self._step.call_ids and not self._running:
                 self.begin_step()
             self._step.call_ids.append(call_id)

@@ -81,6 +81,7 @@ END = update("tool_call_update", toolCallId="c1", status="completed")
 DIFF = {"type": "diff", "path": f"/{SECRET}", "newText": SECRET}
 ECHOES = {
     "answer": chunk(HEAD) + chunk(TAIL),
+    "answer around an update": START + chunk(HEAD) + END + chunk(TAIL),
     "thought": "".join(chunk(half, "agent_thought_chunk") for half in (HEAD, TAIL)) + "[[say ok]]",
     "tool": own_call("c1", SECRET, output=SECRET, **{SECRET: SECRET}),
     "failed tool": own_call("c1", status="failed", output=SECRET),
