@@ -93,6 +93,8 @@ class Exchange:
             else block
             for block in blocks
         ]
+        if (command := setup.authors_prompt or "").lstrip().startswith("/"):
+            disarmed = _led_by(text_block(command), disarmed)
         self._turn.late = {key: late | {"note": None} for key, late in self._turn.late.items()}
         self._progress.ending = None
         self._progress.transcript.begin_step()
@@ -198,3 +200,12 @@ class Exchange:
 
     async def _save(self, **changes: Any) -> None:
         await self._binding.save(self._visit.io, self._visit.run, **changes)
+
+
+def _led_by(command: JSONObject, blocks: list[JSONObject]) -> list[JSONObject]:
+    """One agent looks for a command in the first text block, and another in the last."""
+    if command not in blocks:
+        return blocks
+    texts = [block["text"] for block in blocks if block["type"] == "text" and block != command]
+    others = [block for block in blocks if block["type"] != "text"]
+    return [*others, text_block("\n\n".join([command["text"], *texts]))]

@@ -91,6 +91,15 @@ def test_the_authors_command_runs_on_claude_and_other_text_does_not(real, lab, t
     assert "A private thought." not in sent_to_model(lab)
 
 
+def test_the_authors_command_runs_beside_other_text(lab, pool, workdir, tmp_path):
+    write(lab.home / ".claude/commands/greet.md", "[[say greeted]]")
+    write(private := tmp_path / "private.md", "A private thought.")
+    tool = acp_tool(lab.use("claude"), prompt="/greet", cwd=workdir, pool=pool)
+
+    assert tool.invoke({"task": f"Ada @{private}"}) == "greeted"
+    assert "Ada" in sent_to_model(lab) and "A private thought." not in sent_to_model(lab)
+
+
 def test_a_mention_in_the_authors_prompt_arms_none_in_a_task(lab, pool, workdir, tmp_path):
     write(private := tmp_path / "private.md", "A private thought.")
     tool = acp_tool(lab.use("claude"), prompt="Follow @style.md", cwd=workdir, pool=pool)
