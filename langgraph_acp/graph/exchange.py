@@ -11,6 +11,7 @@ from ..errors import ACPTimeoutError
 from ..protocol.transcript import Event
 from ..protocol.values import JSONObject, as_object
 from ..runtime.turn import PromptEnded, Request
+from . import internals
 from .answer import step_messages
 from .approvals import Approvals
 from .binding import Binding
@@ -185,7 +186,9 @@ class Exchange:
         update: dict[str, Any] = {}
         writes_history = call.spec.options["output_mode"] == "full_history"
         if writes_history and not call.parent and call.spec.options["output"] == "messages":
-            update["messages"] = step_messages(call, turn.steps[turn.steps_written :])
+            # Even an empty write would have a chat UI drop the words that it has just streamed.
+            if messages := step_messages(call, turn.steps[turn.steps_written :]):
+                update["messages"] = messages
             turn.steps_written = len(turn.steps)
         await self._save(is_paused=True, question=question)
         await self._broadcast.pause()
@@ -194,6 +197,8 @@ class Exchange:
         return self._go("ask" if question else [Send("tools", call) for call in turn.calls], update)
 
     def _go(self, goto: str | list[Send], update: dict[str, Any]) -> Command[Any]:
+        spoken = [step["id"] for step in self._turn.steps if step["text"]]
+        internals.mark_as_streamed(self._visit.config, spoken)
         if self._visit.spec.toolbox:
             update["acp_results"] = None
         return Command(update=update | {"acp_turn": self._turn.dump()}, goto=goto)

@@ -33,6 +33,7 @@ from langgraph.channels import BinaryOperatorAggregate, EphemeralValue, LastValu
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config
 from langgraph.pregel import Pregel
+from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.types import Command
 
 from ..protocol.values import dig, digest
@@ -101,6 +102,15 @@ def read_state(config: RunnableConfig, keys: list[str]) -> dict[str, Any]:
 
 def streams_protocol_events(config: RunnableConfig) -> bool:
     return bool(config["configurable"].get(CONFIG_KEY_STREAM_MESSAGES_V2))
+
+
+def mark_as_streamed(config: RunnableConfig, message_ids: Sequence[str]) -> None:
+    """Keep `stream_mode="messages"` from sending whole what an earlier run sent as tokens."""
+    manager: Any = config["callbacks"]
+    for handler in manager.handlers:
+        # A stream that leaves out this node, as one without `subgraphs=True` may, had no tokens.
+        if isinstance(handler, StreamMessagesHandler) and manager.parent_run_id in handler.metadata:
+            handler.seen.update(message_ids)
 
 
 class Parent:

@@ -38,6 +38,20 @@ def test_tokens_stream_once_under_the_id_of_the_answer(server, graph):
     assert final["content"] == "c0 c1 c2 "
 
 
+@pytest.mark.parametrize("graph", ["steps", "embedded_steps"])
+def test_a_resumed_run_does_not_stream_again_what_came_before_the_question(server, graph):
+    thread = server.thread(graph)
+
+    parts = thread.stream(
+        "[[say one]] [[run ls]] [[say two]] [[run rm]] [[say 3]]", "messages-tuple"
+    )
+    for _ in range(2):
+        parts += thread.stream(None, "messages-tuple", resume=APPROVE)
+
+    said = [chunk["content"] for chunk, _ in of_mode(parts, "messages") if chunk["type"] != "tool"]
+    assert said == ["one", "two", "3"]
+
+
 @pytest.mark.parametrize("graph", SHAPES)
 def test_every_mode_that_studio_uses_streams_across_a_question(server, graph):
     modes = ["debug", "checkpoints", "events", "messages-tuple", "tasks", "updates", "custom"]

@@ -55,7 +55,7 @@ def commands(render):
     return [question["args"]["command"] for question in render["questions"]]
 
 
-@pytest.mark.parametrize("graph", ["alone", "embedded"])
+@pytest.mark.parametrize("graph", ["alone", "steps", "embedded", "embedded_steps"])
 def test_shows_tokens_once_and_resumes_each_question(chat, hook, agent, graph):
     gate = uuid.uuid4().hex
     first, second = f"ls {gate}", f"rm {gate}"
