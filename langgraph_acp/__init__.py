@@ -18,9 +18,13 @@ from .errors import (
 )
 from .graph.node import ACPNode
 from .graph.options import ACPOptions, ACPSessionStrategy, ACPTimeouts
-from .graph.policy import PermissionPolicy, PermissionRequest, PermissionRule
+from .graph.permissions.policy import PermissionPolicy, PermissionRequest, PermissionRule
 from .graph.result import ACPResult
-from .graph.stores import ACPSessionStore, InMemoryACPSessionStore, LangGraphACPSessionStore
+from .graph.sessions.stores import (
+    ACPSessionStore,
+    InMemoryACPSessionStore,
+    LangGraphACPSessionStore,
+)
 from .graph.subgraph import acp_subgraph
 from .graph.tool import acp_tool
 from .runtime.pool import ACPPool

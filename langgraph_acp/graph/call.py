@@ -20,12 +20,12 @@ from pydantic import BaseModel
 from ..protocol.values import JSONObject, digest
 from ..runtime.pool import PoolState
 from . import internals
-from .binding import Binding
-from .content import read_messages, safe_name
 from .effects import Awaiting, Blocking, Effects
-from .lease import Lease
-from .record import Record
+from .messages.content import read_messages, safe_name
 from .result import ACPResult
+from .sessions.binding import Binding
+from .sessions.lease import Lease
+from .sessions.record import Record
 from .spec import Spec, check_type
 from .state import TurnState
 

@@ -12,8 +12,8 @@ from langgraph.types import Command, GraphOutput
 from ..errors import ACPError
 from . import internals
 from .call import Call, Entry
-from .collect import as_update, gather
 from .effects import Awaiting, Blocking, Effects, RunLeft, run_blocking
+from .nodes.collect import as_update, gather
 from .spec import Spec
 
 # A turn takes two steps for each question and round of tools, and its timeouts bound it.

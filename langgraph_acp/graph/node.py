@@ -7,9 +7,9 @@ from langchain_core.runnables import RunnableConfig
 
 from ..agents.provider import ACPProvider
 from .call import Entry
-from .collect import as_update
-from .content import prompt_messages
 from .effects import Awaiting, Blocking, Effects, run_blocking
+from .messages.content import prompt_messages
+from .nodes.collect import as_update
 from .options import ACPOptions
 from .result import ACPResult
 from .spec import Spec

@@ -13,9 +13,9 @@ from langgraph.store.base import BaseStore
 from ..agents.environment import Variables
 from ..errors import ACPOptionError
 from ..runtime.pool import ACPPool
-from .policy import Verdict
+from .permissions.policy import Verdict
 from .result import ACPResult
-from .stores import ACPSessionStore
+from .sessions.stores import ACPSessionStore
 
 if TYPE_CHECKING:
     from langchain_core.prompts import BasePromptTemplate

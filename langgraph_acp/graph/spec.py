@@ -17,12 +17,12 @@ from ..agents.provider import ACPProvider
 from ..agents.registry import default_registry
 from ..errors import ACPOptionError
 from ..runtime.pool import ACPPool
-from .mcp_servers import declare_servers
+from .messages.response_format import ResponseFormat
 from .options import DEFAULTS, ACPOptions, ACPTimeouts
-from .response_format import ResponseFormat
+from .sessions.mcp_servers import declare_servers
+from .sessions.stores import ACPSessionStore
 from .state import input_fields
-from .stores import ACPSessionStore
-from .toolbox import Toolbox
+from .turn.toolbox import Toolbox
 
 _WORDS = {
     "session": ("reuse", "new"),

@@ -10,18 +10,18 @@ from langgraph.graph.state import CompiledStateGraph
 from ..agents.provider import ACPProvider
 from ..errors import ACPError
 from . import internals
-from .ask import ask
 from .call import Visit
-from .collect import collect
 from .compiled import ACPGraph
 from .effects import run_blocking
-from .open_session import open_session
+from .nodes.ask import ask
+from .nodes.collect import collect
+from .nodes.open_session import open_session
+from .nodes.prompt import prompt
+from .nodes.resolve_prompt import resolve_prompt
+from .nodes.tools import tools
 from .options import ACPOptions
-from .prompt import prompt
-from .resolve_prompt import resolve_prompt
 from .spec import Spec
 from .state import PrivateState, typed_dict
-from .tools import tools
 
 Body = Callable[[Visit, Any], Coroutine[Any, Any, Any]]
 

@@ -9,10 +9,10 @@ from pydantic_core import to_jsonable_python
 from ..agents.provider import ACPProvider
 from ..errors import ACPError
 from .call import Entry
-from .collect import as_commands
 from .compiled import ACPGraph
-from .content import safe_name
 from .effects import Awaiting, Blocking, Effects, run_blocking
+from .messages.content import safe_name
+from .nodes.collect import as_commands
 from .options import ACPOptions
 from .spec import Spec
 from .subgraph import build

@@ -11,7 +11,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import RetryPolicy, Send
 
 from langgraph_acp import ACPConnectionError, acp_subgraph
-from langgraph_acp.graph import notes
+from langgraph_acp.graph.messages import notes
 from tests.graphs import answer, embed, say, thread
 from tests.scripted import Scripted
 from tests.sessions.support import DURABILITIES, Chat, Tasks, names

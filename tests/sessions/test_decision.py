@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from langgraph_acp import ACPSessionError
-from langgraph_acp.graph.decision import Found, decide
-from langgraph_acp.graph.record import Record
+from langgraph_acp.graph.sessions.decision import Found, decide
+from langgraph_acp.graph.sessions.record import Record
 from langgraph_acp.runtime.agent_process import Target
 
 HERE = {"thread": "t", "agent": "a", "cwd": "/w"}

@@ -10,7 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, Interrupt
 
 from langgraph_acp import ACPSessionError
-from langgraph_acp.graph.record import Record
+from langgraph_acp.graph.sessions.record import Record
 from langgraph_acp.graph.state import PrivateState, TurnState
 from langgraph_acp.graph.stored import FORMAT
 from tests.graphs import answer, facts, say, thread

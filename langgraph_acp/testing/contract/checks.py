@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessageChunk
 from langgraph.types import Command
 
 from ...errors import ACPAuthError, ACPError
-from ...graph.policy import PermissionPolicy, PermissionRequest, PermissionRule
+from ...graph.permissions.policy import PermissionPolicy, PermissionRequest, PermissionRule
 from .host import expect_ended, turn_in_killed_host
 from .trial import Breach, Conversation, Trial, expect, new_token
 

@@ -1,0 +1,1 @@
+"""What goes to an agent and comes back, converted. No I/O."""

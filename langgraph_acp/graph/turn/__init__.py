@@ -1,0 +1,1 @@
+"""Following a live turn, from its prompt to its answer."""

@@ -1,0 +1,83 @@
+"""The graph's own tools: how the agent sees them, and what a call leaves behind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.messages import ToolMessage, convert_to_messages
+from langgraph.types import Command
+
+from ...errors import ACPOptionError
+from ...protocol.values import JSONObject
+from ...runtime.tool_server import SERVER_NAME
+from .. import internals
+from ..messages.content import to_mcp_content
+
+GOTO = "__goto__"  # stands for a key among the writes, for a tool's `Command(goto=...)`
+
+
+@dataclass
+class ToolOutcome:
+    result: JSONObject = field(default_factory=lambda: {"content": [], "isError": False})
+    writes: list[list[Any]] = field(default_factory=list)
+
+
+class Toolbox:
+    def __init__(self, tools: Sequence[Any]) -> None:
+        # Slow to import, and most graphs have no tools.
+        from langchain_core.utils.function_calling import convert_to_openai_function
+        from langgraph.prebuilt import ToolNode
+
+        try:
+            self.node = ToolNode(tools)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise ACPOptionError(f"`tools` takes LangChain tools and functions: {error}") from error
+        if len(self.node.tools_by_name) < len(tools):
+            raise ACPOptionError("Two of the `tools` have the same name. Rename one.")
+        self.listing: tuple[JSONObject, ...] = tuple(
+            {
+                "name": f["name"],
+                "description": f.get("description", ""),
+                "inputSchema": f["parameters"],
+            }
+            for f in map(convert_to_openai_function, self.node.tools_by_name.values())
+        )
+        self._by_full_name = {f"mcp__{SERVER_NAME}__{tool['name']}": tool for tool in self.listing}
+
+    def meant_by(self, call: JSONObject) -> str | None:
+        """Which of our tools a described call is to, if any.
+
+        A name alone proves nothing: it may be a title, and a title may be a command's own text.
+        """
+        tool = self._by_full_name.get(call["name"])
+        if tool is None or call["kind"] != "other" or call["locations"]:
+            return None
+        parameters = tool["inputSchema"].get("properties", {})
+        is_command = "command" in call["args"] and "command" not in parameters
+        return None if is_command else str(tool["name"])
+
+
+def read_outcome(output: Any, call_id: str) -> ToolOutcome:
+    """Split what a `ToolNode` returned into the agent's result and the writes to the state."""
+    outcome = ToolOutcome()
+    for item in output if isinstance(output, list) else [output]:
+        command = item if isinstance(item, Command) else Command(update=item)
+        if command.goto:
+            outcome.writes.append([GOTO, command.goto])
+        for key, value in internals.plain_writes(command):
+            if key == "messages":
+                value = _take_result(value, call_id, outcome)
+            if key != "messages" or value:
+                outcome.writes.append([key, value])
+    return outcome
+
+
+def _take_result(value: Any, call_id: str, outcome: ToolOutcome) -> list[Any]:
+    others = []
+    for message in convert_to_messages(value if isinstance(value, list) else [value]):
+        if isinstance(message, ToolMessage) and message.tool_call_id == call_id:
+            is_error = message.status == "error"
+            outcome.result = {"content": to_mcp_content(message), "isError": is_error}
+        else:
+            others.append(message)
+    return others
