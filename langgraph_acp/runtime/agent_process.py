@@ -103,6 +103,11 @@ class AgentProcess:
     def takes_system_prompt(self) -> bool:
         return self.launch.has_system_prompt or "systemPrompt" in self.capabilities.session
 
+    @property
+    def undelivered_instructions(self) -> str | None:
+        """The folder's instruction files, if the session's parameters cannot carry them."""
+        return None if "systemPrompt" in self.capabilities.session else self.launch.instructions
+
     def is_warm_for(self, target: Target) -> bool:
         is_current = self.turn is not None and self.turn.stamp == target.stamp
         return self._is_session_open and is_current and self._holds(target)

@@ -67,7 +67,7 @@ def test_folder_and_text_are_inert(lab, pool, workdir, tmp_path, agent):
     assert contents(workdir) == before | {cwd / "new.js": b"text"}
     assert "Never mentioned." not in sent(lab)
     assert system_prompt in sent(lab)
-    assert agent in ("gemini", "qwen") or "Rule of the house." in sent(lab)
+    assert "Rule of the house." in sent(lab)
 
 
 def test_qwens_unasked_commands_run_nothing_of_the_folders(lab, pool, workdir):

@@ -62,6 +62,8 @@ async def prepare(visit: Visit, turn: TurnState, prompt: list[JSONObject] | None
     if record.system != system_digest(setup) and setup.system_prompt:
         standing = notes.standing_instructions(setup.system_prompt, replace=bool(record.system))
         blocks = [text_block(standing), *blocks]
+    if plan.target.action == "new" and (instructions := process.undelivered_instructions):
+        blocks = [text_block(notes.standing_instructions(instructions, replace=False)), *blocks]
     if response_format := visit.spec.response_format:
         blocks = [*blocks, text_block(notes.response_format(response_format.json_schema))]
     _check_content(process, blocks)
