@@ -13,8 +13,9 @@ from ..errors import ACPError
 from . import internals
 from .call import Call, Entry
 from .effects import Awaiting, Blocking, Effects, RunLeft, run_blocking
-from .nodes.collect import as_update, gather
+from .nodes.collect import gather
 from .spec import Spec
+from .writes import as_update
 
 # A turn takes two steps for each question and round of tools, and its timeouts bound it.
 _NO_RECURSION_LIMIT = 10**9

@@ -9,11 +9,11 @@ from ..agents.provider import ACPProvider
 from .call import Entry
 from .effects import Awaiting, Blocking, Effects, run_blocking
 from .messages.content import prompt_messages
-from .nodes.collect import as_update
 from .options import ACPOptions
 from .result import ACPResult
 from .spec import Spec
 from .subgraph import build
+from .writes import as_update
 
 
 class ACPNode:

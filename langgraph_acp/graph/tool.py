@@ -12,10 +12,10 @@ from .call import Entry
 from .compiled import ACPGraph
 from .effects import Awaiting, Blocking, Effects, run_blocking
 from .messages.content import safe_name
-from .nodes.collect import as_commands
 from .options import ACPOptions
 from .spec import Spec
 from .subgraph import build
+from .writes import as_commands
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool

@@ -6,7 +6,7 @@ from typing import Any
 from ...agents.provider import SessionSetup
 from ...errors import ACPAgentCapabilityError, ACPSessionError
 from ...protocol.transcript import replayed
-from ...protocol.values import JSONObject, dig, digest
+from ...protocol.values import JSONObject, dig
 from ...runtime import loop
 from ...runtime.agent_process import AgentProcess, Opened, Target
 from ...runtime.failures import Obstructed
@@ -21,7 +21,7 @@ from ..sessions.decision import Found, Plan, decide
 from ..sessions.recollection import own_namespace, recollect
 from ..sessions.record import Record
 from ..sessions.seen import new_stamp
-from ..sessions.session_setup import resolve_setup
+from ..sessions.session_setup import resolve_setup, system_digest
 from ..sessions.survey import Survey, this_host
 from ..state import PrivateState, TurnState
 from ..turn.broadcast import announce
@@ -69,10 +69,6 @@ async def prepare(visit: Visit, turn: TurnState, prompt: list[JSONObject] | None
     _check_content(process, blocks)
     lease.rest = binding.rest(process)
     return Prepared(record, blocks, composer.heard(plan, record))
-
-
-def system_digest(setup: SessionSetup) -> str | None:
-    return digest(setup.system_prompt) if setup.system_prompt else None
 
 
 async def _take_slot(visit: Visit, binding: Binding, target: Target) -> Slot:

@@ -14,8 +14,8 @@ from ..state import PrivateState, TurnState
 from ..turn.broadcast import announce
 from ..turn.exchange import Exchange
 from ..turn.progress import Progress
+from ..turn.relay import deliver_results
 from .open_session import prepare
-from .tools import deliver_results
 
 # A blocked event loop would never finish its save, so the wait has an end.
 _SAVE_WAIT_SECONDS = 2

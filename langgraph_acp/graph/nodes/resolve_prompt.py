@@ -10,7 +10,7 @@ from ...protocol.values import JSONObject, digest
 from ..call import Visit, as_mapping
 from ..messages.content import message_blocks, prompt_messages
 from ..state import PrivateState, TurnState
-from .collect import check_keys
+from ..writes import check_keys
 
 
 async def resolve_prompt(visit: Visit, state: PrivateState) -> dict[str, Any]:

@@ -1,10 +1,9 @@
-"""The agent's calls to the graph's tools: the node that runs one, and the way there and back.
+"""The node that runs one of the agent's calls to the graph's tools.
 
 Each call is a task of its own, so one that has finished does not run again when another interrupts.
 """
 
 import dataclasses
-import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,17 +13,12 @@ from pydantic import BaseModel
 
 from ...errors import ACPOutputError
 from ...protocol.scrubbing import Scrubber
-from ...protocol.transcript import Event
-from ...protocol.values import JSONObject, as_object, as_text, digest
+from ...protocol.values import JSONObject
 from .. import internals
 from ..call import Call, Visit, field_names
-from ..messages import notes
-from ..messages.content import in_words
 from ..sessions.session_setup import resolve_setup
-from ..state import TurnState
-from ..turn.progress import Progress
-from ..turn.toolbox import GOTO, Toolbox, read_outcome
-from .collect import check_keys
+from ..turn.toolbox import GOTO, read_outcome
+from ..writes import check_keys
 
 
 async def tools(visit: Visit, request: JSONObject) -> Command[Any]:
@@ -81,48 +75,3 @@ def _state_for_tools(visit: Visit) -> object:
         fields = field_names(type(state))  # a node's input may be only a part of the state
         return dataclasses.replace(state, **{k: v for k, v in changes.items() if k in fields})
     return {**state, **changes} if isinstance(state, Mapping) else state
-
-
-def take_calls(turn: TurnState, progress: Progress, scrubber: Scrubber) -> None:
-    """Move the agent's new calls to `turn.calls`. A repeat of an unclaimed one gets its result."""
-    for request in progress.new_calls:
-        params = scrubber.value(request.params)
-        call = {"name": as_text(params.get("name")), "args": as_object(params.get("arguments"))}
-        if unclaimed := turn.late.get(_key(call)):
-            if request.answer(unclaimed["result"]):
-                del turn.late[_key(call)]
-        elif request.is_open:
-            call_id = f"call_{uuid.uuid4().hex}"
-            turn.calls.append({"id": call_id, **call})
-            progress.running_calls[call_id] = request
-    progress.new_calls.clear()
-
-
-def deliver_results(
-    turn: TurnState, results: Mapping[str, JSONObject], progress: Progress | None
-) -> None:
-    """Hand each result to the agent, or keep it for a note if the agent no longer waits."""
-    for call in turn.calls:
-        request = progress.running_calls.pop(call["id"], None) if progress else None
-        result = results.get(call["id"])
-        if result is not None and not (request and request.answer(result)):
-            text = in_words(result["content"])
-            note = notes.late_result(call["name"], call["args"], text, is_error=result["isError"])
-            turn.late[_key(call)] = {"note": note, "result": result}
-        elif request:
-            request.reply.cancel()
-    turn.calls = []
-
-
-def notice_giving_up(turn: TurnState, progress: Progress, toolbox: Toolbox, event: Event) -> None:
-    """Some agents give up on a call without a word to us, and only report that it failed."""
-    if event["type"] == "acp.tool.completed" and event["status"] == "failed":
-        for call in turn.calls:
-            has_its_args = event["args"] in ({}, call["args"])
-            is_that_call = has_its_args and call["name"] == toolbox.meant_by(event)
-            if is_that_call and (request := progress.running_calls.get(call["id"])):
-                request.reply.cancel()
-
-
-def _key(call: JSONObject) -> str:
-    return digest([call["name"], call["args"]])

@@ -12,6 +12,7 @@ from ...agents.environment import reveal
 from ...agents.provider import SessionSetup
 from ...errors import ACPOptionError
 from ...protocol.settings import Value
+from ...protocol.values import digest
 from ..call import Visit
 from ..options import Folder
 from .mcp_servers import declare_servers
@@ -42,6 +43,10 @@ async def resolve_setup(visit: Visit) -> SessionSetup:
         raise ACPOptionError("The `cwd` function returned None. Return the folder to work in.")
     others = [others] if isinstance(others, str | os.PathLike) else others
     return await visit.io.offload(_find_on_disk, setup, "." if cwd is None else cwd, others)
+
+
+def system_digest(setup: SessionSetup) -> str | None:
+    return digest(setup.system_prompt) if setup.system_prompt else None
 
 
 async def _config(visit: Visit) -> dict[str, Value]:

@@ -12,8 +12,8 @@ from ..call import Visit
 from ..messages import notes
 from ..messages.answer import answer_message, usage_message
 from ..messages.response_format import Misfit
-from ..nodes.open_session import system_digest
 from ..sessions.binding import Binding
+from ..sessions.session_setup import system_digest
 from ..state import TurnState
 from .broadcast import Broadcast, announce
 from .progress import Progress

@@ -15,13 +15,13 @@ from .. import internals
 from ..call import Visit
 from ..messages.answer import step_messages
 from ..messages.content import text_block
-from ..nodes.tools import deliver_results, notice_giving_up, take_calls
 from ..permissions.approvals import Approvals
 from ..sessions.binding import Binding
 from ..state import TurnState
 from .broadcast import Broadcast
 from .conclusion import Conclusion
 from .progress import Held, Progress
+from .relay import deliver_results, notice_giving_up, take_calls
 
 _TOOL_PATIENCE = 4  # times the idle timeout
 _EVENTS_HELD = 4096

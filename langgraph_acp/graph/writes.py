@@ -1,0 +1,59 @@
+"""A turn's writes to the state: checked, and put in the form that the caller takes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from langgraph.types import Command
+
+from ..errors import ACPOutputError
+from .call import Call
+from .turn.toolbox import GOTO
+
+
+def check_keys(call: Call, keys: Iterable[str]) -> None:
+    """LangGraph would drop a write to a key that the state lacks, without a word."""
+    if call.parent and (call.is_node or call.entry.kind == "tool"):
+        known, owner = call.parent.keys, "the parent's state"
+    elif call.parent is None and call.entry.kind == "graph":
+        known, owner = call.spec.state_fields, "`state_schema`"
+    else:
+        return
+    if missing := [key for key in keys if key not in known and key != GOTO]:
+        raise ACPOutputError(
+            f"It writes to the key {missing[0]!r}, which {owner} lacks. Add the key there, or "
+            "change what `output` or the tool writes."
+        )
+
+
+def as_commands(call: Call, writes: list[tuple[str, Any]]) -> list[Command[Any]]:
+    """The writes as a tool returns them. One `Command` of a tool holds one write to each key."""
+    values, goto = _by_key(call, writes)
+    updates = [{key: value} for key, several in values.items() for value in several]
+    return [*(Command(update=update) for update in updates), *[Command(goto=goto)] * bool(goto)]
+
+
+def as_update(call: Call, writes: list[tuple[str, Any]]) -> dict[str, Any] | Command[Any]:
+    """The writes as the parent takes them: a dict, unless they need a `Command`."""
+    assert call.parent is not None
+    values, goto = _by_key(call, writes)
+    if call.is_node and any(len(several) > 1 for several in values.values()):
+        return Command(
+            update=[(key, v) for key, several in values.items() for v in several], goto=goto
+        )
+    update = {key: call.parent.combine(key, several) for key, several in values.items()}
+    return Command(update=update, goto=goto) if goto else update
+
+
+def _by_key(call: Call, writes: list[tuple[str, Any]]) -> tuple[dict[str, list[Any]], list[Any]]:
+    """The values for each key, only the last where it has no reducer, and where to go next."""
+    assert call.parent is not None
+    values: dict[str, list[Any]] = {}
+    goto: list[Any] = []
+    for key, value in writes:
+        if key == GOTO:
+            goto += value if isinstance(value, list | tuple) else [value]
+        elif call.parent.keeps_one_write(key):
+            values[key] = [value]
+        else:
+            values.setdefault(key, []).append(value)
+    return values, goto
