@@ -10,6 +10,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -179,19 +180,33 @@ class Parent:
     def preview(self, writes: Writes) -> dict[str, Any]:
         """The values that the written keys will have."""
         channels = {key: self._loop.channels[key].copy() for key, _ in writes if key in self.keys}
+        for channel in channels.values():
+            if isinstance(channel, BinaryOperatorAggregate) and channel.is_available():
+                channel.value = copy(channel.value)  # a reducer may work in place
         for key, value in writes:
             if key in channels:
-                channels[key].update([value])
+                channels[key].update([copy(value)])
         return {key: channel.get() for key, channel in channels.items()}
 
     def keeps_one_write(self, key: str) -> bool:
         return key not in self.keys or isinstance(self.keys[key], LastValue | EphemeralValue)
 
-    def combine(self, key: str, values: list[Any]) -> Any:
-        channel = self.keys.get(key)
-        if isinstance(channel, BinaryOperatorAggregate):
-            return reduce(channel.operator, values)
-        return values[-1]
+    def combined(self, values: Mapping[str, list[Any]]) -> dict[str, Any] | None:
+        """One write to each key that does what the several would, if its reducer allows that."""
+        update = {}
+        for key, several in values.items():
+            update[key] = several[0]
+            if len(several) > 1:
+                one_by_one = self.preview([(key, value) for value in several])
+                try:
+                    update[key] = reduce(
+                        self._loop.channels[key].operator, several[1:], copy(several[0])
+                    )
+                    if self.preview([(key, update[key])]) != one_by_one:
+                        return None
+                except Exception:  # a reducer need not take a write as its first argument
+                    return None
+        return update
 
 
 class Run:

@@ -36,11 +36,11 @@ def as_update(call: Call, writes: list[tuple[str, Any]]) -> dict[str, Any] | Com
     """The writes as the parent takes them: a dict, unless they need a `Command`."""
     assert call.parent is not None
     values, goto = _by_key(call, writes)
-    if call.is_node and any(len(several) > 1 for several in values.values()):
-        return Command(
-            update=[(key, v) for key, several in values.items() for v in several], goto=goto
-        )
-    update = {key: call.parent.combine(key, several) for key, several in values.items()}
+    # A caller inside a node may well index the result, so there a dict is worth some work.
+    has_several = any(len(several) > 1 for several in values.values())
+    update = None if call.is_node and has_several else call.parent.combined(values)
+    if update is None:
+        return Command(update=[(k, v) for k, several in values.items() for v in several], goto=goto)
     return Command(update=update, goto=goto) if goto else update
 
 

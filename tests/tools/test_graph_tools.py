@@ -212,3 +212,24 @@ def test_forty_calls_pass_a_recursion_limit_of_25(scripted, pool, add, sums, is_
 def test_wrong_tools_fail_at_build(tools, said):
     with pytest.raises(ACPOptionError, match=said):
         acp_subgraph("demo", tools=tools)
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+@pytest.mark.parametrize(
+    ("reducer", "write"),
+    [(operator.add, list), (operator.iadd, list), (lambda kept, item: [*kept, item], str)],
+    ids=["add", "in place", "one item"],
+)
+def test_several_writes_to_one_key_each_count_once(scripted, pool, reducer, write, is_wrapped):
+    class State(MessagesState):
+        letters: Annotated[list, reducer]
+
+    def note(letter: str, runtime: ToolRuntime) -> Command:
+        """Note a letter."""
+        done = ToolMessage("noted", tool_call_id=runtime.tool_call_id)
+        return Command(update={"letters": write(letter), "messages": [done]})
+
+    agent = acp_subgraph(scripted.provider, tools=[note], pool=pool)
+    graph = embed((lambda state: agent.invoke(state)) if is_wrapped else agent, state=State)
+    calls = "".join(f'[[call note {{"letter": "{letter}"}}]]' for letter in "abc")
+    assert say(graph, calls)["letters"] == ["a", "b", "c"]
