@@ -19,10 +19,11 @@ Fault = Literal["auth", "gone", "locked", "transient", "other"]
 ZERO_WIDTH_SPACE = "\u200b"
 _LONGEST_ARGUMENT = 100_000  # bytes; Linux takes 128 KiB
 _TRANSIENT = re.compile(
-    r"\b(408|429|5\d\d)\b|rate.?limit|overloaded|server_error|high demand|timed out|"
+    r"rate.?limit|overloaded|server_error|high demand|timed out|"
     r"connection (error|refused|reset)|stream disconnected",
     re.IGNORECASE,
 )
+_HTTP_STATUS = re.compile(r"\b[45]\d\d\b")
 # The names under which agents commonly stop asking, without case or punctuation.
 _UNASKING_MODES = re.compile(r"bypass|yolo|fullaccess|acceptedits|^auto|dontask|danger")
 
@@ -163,4 +164,7 @@ class ACPProvider(ABC):
             return "gone"
         if dig(error.data, "reason") == "thread_active_writer":
             return "locked"
-        return "transient" if error.code == -32004 or _TRANSIENT.search(str(error)) else "other"
+        status = _HTTP_STATUS.search(str(error))  # the first: a later number may be anything
+        is_passing = status is not None and (status[0] in ("408", "429") or status[0] >= "500")
+        is_transient = is_passing or error.code == -32004 or _TRANSIENT.search(str(error))
+        return "transient" if is_transient else "other"

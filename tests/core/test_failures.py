@@ -134,6 +134,8 @@ def test_nothing_to_send(scripted, pool, messages):
         ({"code": -32004, "message": "busy"}, 2),
         ({"code": -32603, "message": "Internal error", "data": {"errorKind": "rate_limit"}}, 2),
         ({"code": -32603, "message": "API Error: 400 prompt is too long"}, 1),
+        ({"code": -32603, "message": "API Error: 400 at most 500 images"}, 1),
+        ({"code": -32603, "message": "API Error: 503 try later"}, 2),
         ({"code": -32000, "message": "Authentication required"}, 1),
     ],
 )
