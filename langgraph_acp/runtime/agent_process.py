@@ -208,11 +208,15 @@ class AgentProcess:
                 later = asyncio.get_running_loop().call_later
                 later(self.provider.quiet_period, end_when_quiet, reply, turn.size)
 
+        def after_this_read(reply: Reply) -> None:
+            # Its bytes are counted once it is over, and they are no noise in the quiet period.
+            asyncio.get_running_loop().call_soon(end_when_quiet, reply)
+
         self.inbox.turn = turn
         self._prompt_ended.clear()
         params = {"sessionId": self.session_id, "prompt": blocks}
         self.connection.call(
-            "session/prompt", params, end_when_quiet if self.provider.quiet_period else end
+            "session/prompt", params, after_this_read if self.provider.quiet_period else end
         )
 
     async def cancel(self) -> None:
