@@ -16,8 +16,9 @@ CUT_SHORT_WITH_INPUT = (
     "waiting to be allowed was not approved. New input follows.</turn-cut-short>"
 )
 MAYBE_RECEIVED = (
-    "<turn-cut-short>What follows was sent before, but that turn was cut short, perhaps before it "
-    "reached you. Check what is already done, and do not do any of it again.</turn-cut-short>"
+    "<turn-cut-short>Some or all of what follows was sent before, in a turn that was cut short, "
+    "perhaps before it reached you. Check what is already done, and do only the rest."
+    "</turn-cut-short>"
 )
 RESTATE = (
     "<answer-lost>Your last answer did not reach the workflow. Give that answer again in full. "
