@@ -105,11 +105,14 @@ class Exchange:
     async def _consult_policy(self, held: Held) -> None:
         deadline = time.monotonic() + self._process.provider.late_input_period
         while held.call and not (held.call.args or held.call.paths or held.call.command):
+            # The arguments may have been read already, right behind the request.
+            if (newest := self._progress.transcript.call(held.call.id)) != held.call:
+                held.call = newest
+                continue
             left = deadline - time.monotonic()
             if left <= 0 or not await self._visit.io.wait(self._live.arrival(), left):
                 break
             await self._read_mail()
-            held.call = self._progress.transcript.call(held.call.id)
         await self._approvals.consult_policy(held)
 
     async def _wait_for_mail(self) -> None:
