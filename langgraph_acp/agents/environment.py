@@ -35,7 +35,7 @@ class Secret(Protocol):
     def get_secret_value(self) -> str: ...
 
 
-Variables = Mapping[str, str | os.PathLike[str] | Secret]
+Variables = Mapping[str, str | float | os.PathLike[str] | Secret]
 
 
 def inherited(patterns: Iterable[str]) -> dict[str, str]:

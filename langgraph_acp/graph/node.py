@@ -20,7 +20,8 @@ class ACPNode:
     """Calls an agent like a function, inside a graph or outside one.
 
     It runs the graph of `acp_subgraph`, with the defaults `session="new"` and
-    `permissions="deny"`. Added to a graph as a node, it returns the state update instead.
+    `permissions="deny"`. Added to a graph as a node, it returns the state update instead, and
+    works in async runs only; `acp_subgraph` works in both.
 
     Args:
         agent: A registered name, such as `"codex"`, or a provider.
@@ -37,25 +38,31 @@ class ACPNode:
         self._graph = build(Spec(agent, options, {"session": "new", "permissions": "deny"}))
         self.__name__ = self._graph.spec.name
 
-    async def __call__(self, input: Any = None, config: RunnableConfig | None = None) -> ACPResult:
+    async def __call__(self, state: Any = None, config: RunnableConfig | None = None) -> ACPResult:
         """Run one turn.
 
         Args:
-            input: Text, content blocks or messages; or a state, for the options' resolvers.
+            state: Text, content blocks or messages; or a state, for the options' resolvers.
             config: Needed for a thread id or callbacks outside a graph.
+
+        Returns:
+            The turn's result.
+
+        Raises:
+            ACPError: The turn failed.
         """
-        return await self._run(Awaiting(), input, config)
+        return await self._run(Awaiting(), state, config)
 
-    def invoke(self, input: Any = None, config: RunnableConfig | None = None) -> ACPResult:
-        """Run one turn, and block until it ends."""
-        return run_blocking(self._run(Blocking(), input, config))
+    def invoke(self, state: Any = None, config: RunnableConfig | None = None) -> ACPResult:
+        """Run one turn as a call does, but block until it ends."""
+        return run_blocking(self._run(Blocking(), state, config))
 
-    async def _run(self, io: Effects, input: Any, config: RunnableConfig | None) -> ACPResult:
+    async def _run(self, io: Effects, state: Any, config: RunnableConfig | None) -> ACPResult:
         task = None
-        if isinstance(input, str | list | tuple | BaseMessage):
-            task = prompt_messages(input)
-            input = {"messages": task}
+        if isinstance(state, str | list | tuple | BaseMessage):
+            task = prompt_messages(state)
+            state = {"messages": task}
         entry = Entry("function", self, task)
-        call = await self._graph.run_turn(io, entry, {} if input is None else input, config)
+        call = await self._graph.run_turn(io, entry, {} if state is None else state, config)
         outcome: Any = as_update(call, call.writes) if call.is_node else call.result
         return outcome  # type: ignore[no-any-return]

@@ -1,5 +1,7 @@
 """The options of all three entry points, and their defaults."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -9,24 +11,29 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, U
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
+from langgraph.types import Command
 
 from ..agents.environment import Variables
 from ..errors import ACPOptionError
 from ..runtime.pool import ACPPool
-from .permissions.policy import Verdict
+from .permissions.policy import PermissionRequest, Verdict
 from .result import ACPResult
 from .sessions.stores import ACPSessionStore
 
 if TYPE_CHECKING:
+    from langchain_core.prompt_values import PromptValue
     from langchain_core.prompts import BasePromptTemplate
     from langchain_core.tools import BaseTool
 
 T = TypeVar("T")
 
 # A value, or a sync or async function of `(state)` or `(state, runtime)` that returns it.
-Resolvable: TypeAlias = T | Callable[..., T | Awaitable[T]]
+Resolvable: TypeAlias = (
+    T | Callable[[Any], T | Awaitable[T]] | Callable[[Any, Any], T | Awaitable[T]]
+)
 Folder = str | os.PathLike[str]
-Prompt = Union[str, BaseMessage, Sequence[Any], "BasePromptTemplate[Any]"]
+Prompt = Union[str, BaseMessage, Sequence[Any], "PromptValue", "BasePromptTemplate[Any]"]
+Update = Mapping[str, Any] | Command[Any] | None
 
 
 class ACPSessionStrategy(StrEnum):
@@ -75,7 +82,7 @@ class ACPOptions(TypedDict, total=False):
     """Whether hooks, servers and allow-rules found in `cwd` may take effect."""
     session: ACPSessionStrategy | Literal["reuse", "new"]
     """Whether to continue the conversation."""
-    session_key: Resolvable[str | None]
+    session_key: Resolvable[str | int | None]
     """The binding's key, in place of the node's. Nodes with one key share a conversation."""
     session_id: Resolvable[str | None]
     """An existing session to take over."""
@@ -83,9 +90,13 @@ class ACPOptions(TypedDict, total=False):
     """What to do when the session is gone, or the agent or folder has changed."""
     session_store: ACPSessionStore | None
     """Says which session a key has, for other graphs and processes too."""
-    permissions: Verdict | Callable[..., str | Awaitable[str]]
+    permissions: (
+        Verdict
+        | Callable[[PermissionRequest], str | Awaitable[str]]
+        | Callable[[PermissionRequest, Any], str | Awaitable[str]]
+    )
     """A word, a `PermissionPolicy`, or a function of `(request)` or `(request, runtime)`."""
-    tools: "Sequence[BaseTool | Callable[..., Any]] | None"
+    tools: Sequence[BaseTool | Callable[..., Any]] | None
     """LangChain tools that the agent may call. They run in the graph."""
     mcp_servers: Resolvable[Mapping[str, Mapping[str, Any]] | None]
     """For each name, `command`, `args` and `env`, or `url` and `headers`."""
@@ -99,18 +110,24 @@ class ACPOptions(TypedDict, total=False):
     """More variables for the agent. A `SecretStr` is masked wherever the agent echoes it."""
     response_format: type[Any] | dict[str, Any] | None
     """A Pydantic model, TypedDict or JSON Schema that the answer must fit."""
-    output: str | Callable[[ACPResult], Any] | None
+    output: str | Callable[[ACPResult], Update | Awaitable[Update]] | None
     """The state key that gets the answer, or a function from the result to the state update."""
     output_mode: Literal["last_message", "full_history"]
     """Whether `messages` gets the answer alone, or every step."""
     timeouts: ACPTimeouts
+    """Limits on starting, on silence and on the whole turn."""
     pool: ACPPool | None
     """By default, one for the whole process."""
     name: str | None
+    """The graph's or the tool's name. By default, the agent's."""
     state_schema: type[Any] | None
+    """State besides `messages`, for a graph that runs alone."""
     context_schema: type[Any] | None
+    """The type of `runtime.context`, for a graph that runs alone."""
     checkpointer: BaseCheckpointSaver[Any] | None
+    """Keeps the threads of a graph that runs alone. Embedded, the parent's is used."""
     store: BaseStore | None
+    """`runtime.store`, for a graph that runs alone. Embedded, the parent's is used."""
 
 
 DEFAULTS: ACPOptions = {

@@ -39,9 +39,16 @@ def acp_tool(
         description: Tells the calling model when to use the tool.
         **options: See `ACPOptions`. `name` names the tool, and keys a reused session.
 
+    Returns:
+        A tool with the one argument `task`, for `create_agent` or a `ToolNode`.
+
+    Raises:
+        ACPAgentNotFoundError: No agent has that name.
+        ACPOptionError: An option is unknown, or its value cannot be used.
+
     Example:
         ```python
-        supervisor = create_agent(model, tools=[acp_tool("demo")])
+        acp_tool("demo").invoke({"task": "Review this change"})
         ```
     """
     # Slow to import, and most graphs have no tools.

@@ -2,14 +2,14 @@
 
 import shlex
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Literal, Self, get_args
 
 from .values import JSONObject, as_object, as_text, dig, digest, objects_in
 
-KINDS = (
-    *("read", "edit", "delete", "move", "search", "execute"),
-    *("think", "fetch", "switch_mode", "other"),
-)
+Kind = Literal[
+    "read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other"
+]
+KINDS: tuple[str, ...] = get_args(Kind)
 _FOLDER_FIELDS = ("cwd", "workdir", "directory", "dir_path")
 _PROSE_FIELDS = frozenset({"description", "justification", "reason", "explanation", "instruction"})
 

@@ -62,6 +62,9 @@ def override(**agents: ACPProvider) -> Iterator[None]:
     """Put providers in place of the agents of those names, also in graphs that are already built.
 
     It holds for the whole process until the block ends.
+
+    Args:
+        **agents: For each name, the provider to use, such as `claude=FakeAgent(["LGTM"])`.
     """
     registry = default_registry()
     with ExitStack() as restore:

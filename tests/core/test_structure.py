@@ -5,7 +5,8 @@ import importlib.util
 from pathlib import Path
 
 import langgraph_acp
-from langgraph_acp import testing
+from langgraph_acp import agents, testing
+from langgraph_acp.testing import contract
 
 PACKAGE = Path(langgraph_acp.__file__).parent
 LAYERS = ["errors", "protocol", "agents", "runtime", "graph"]  # from the bottom up
@@ -49,6 +50,6 @@ def test_only_the_graph_layer_imports_langgraph_or_langchain():
 def test_the_public_names(snapshot):
     names = {
         module.__name__: [name for name in module.__all__ if hasattr(module, name)]
-        for module in (langgraph_acp, testing)
+        for module in (langgraph_acp, agents, testing, contract)
     }
     assert names | {"options": list(langgraph_acp.ACPOptions.__annotations__)} == snapshot

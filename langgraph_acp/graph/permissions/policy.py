@@ -20,7 +20,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal, get_args
 
 from ...errors import ACPOptionError
-from ...protocol.tool_calls import KINDS
+from ...protocol.tool_calls import KINDS, Kind
 from .path_globs import is_inside, may_match, surely_matches
 from .shell_words import may_run, only_runs
 
@@ -31,7 +31,7 @@ _KINDS_WITH_PATHS = ("read", "edit", "delete", "move")
 
 @dataclass(frozen=True, kw_only=True)
 class PermissionRequest:
-    """What an agent asks leave to do, in the same terms for every agent.
+    """What an agent asks permission to do, in the same terms for every agent.
 
     Attributes:
         kind: `read`, `edit`, `delete`, `move`, `search`, `execute`, `fetch`, `think`,
@@ -98,7 +98,7 @@ class PermissionRule:
 
     action: Verdict
     _: KW_ONLY
-    kind: str | Sequence[str] | None = None
+    kind: Kind | Sequence[Kind] | None = None
     tool: str | Sequence[str] | None = None
     paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None
     command: str | Sequence[str] | None = None
@@ -117,6 +117,7 @@ class PermissionRule:
             )
 
     def matches(self, request: PermissionRequest) -> bool:
+        """Whether this rule decides the request. It may read the disk, to follow links."""
         tools = self._listed("tool")
         if tools and not any(fnmatchcase(request.tool.casefold(), tool) for tool in tools):
             return False
@@ -150,6 +151,10 @@ class PermissionRule:
 @dataclass(frozen=True)
 class PermissionPolicy:
     """Rules of which the first that matches decides.
+
+    Args:
+        rules: Tried in order.
+        default: The verdict where none matches.
 
     Example:
         ```python

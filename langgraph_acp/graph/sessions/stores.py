@@ -11,11 +11,14 @@ from langgraph.store.base import BaseStore
 class ACPSessionStore(Protocol):
     """Maps a thread id and a node's key to a session id, and holds nothing else."""
 
-    async def get(self, thread_id: str, key: str) -> str | None: ...
+    async def get(self, thread_id: str, key: str) -> str | None:
+        """Return the session's id, or `None` if there is no entry."""
 
-    async def put(self, thread_id: str, key: str, session_id: str) -> None: ...
+    async def put(self, thread_id: str, key: str, session_id: str) -> None:
+        """Set the session that the key's next turn continues."""
 
-    async def delete(self, thread_id: str, key: str) -> None: ...
+    async def delete(self, thread_id: str, key: str) -> None:
+        """Remove the entry, if there is one. The key's next turn starts a new session."""
 
 
 class InMemoryACPSessionStore(ACPSessionStore):

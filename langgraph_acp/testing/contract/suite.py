@@ -3,11 +3,12 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, Unpack
 
 from ...agents.provider import ACPProvider
 from ...agents.registry import default_registry
 from ...errors import ACPAgentCapabilityError, ACPError, ACPOptionError
+from ...graph.options import ACPOptions
 from ...runtime.pool import ACPPool
 from . import checks
 from .prompts import Prompts
@@ -38,7 +39,11 @@ class Result:
 
 
 def check(
-    agent: str | ACPProvider, name: str, *, prompts: Prompts | None = None, **options: Any
+    agent: str | ACPProvider,
+    name: str,
+    *,
+    prompts: Prompts | None = None,
+    **options: Unpack[ACPOptions],
 ) -> Result:
     """Run one check.
 
@@ -48,12 +53,18 @@ def check(
         name: One of `CHECKS`.
         prompts: How to make the agent do each thing. The default is plain English.
         **options: More options for `acp_subgraph`, such as `model` or `env`.
+
+    Returns:
+        The outcome. An `ACPError` in the check is part of that, and is not raised.
+
+    Raises:
+        ACPOptionError: No check has that name.
     """
     if name not in _CHECKS:
         raise ACPOptionError(f"No check is named {name!r}. Choose from: {', '.join(CHECKS)}.")
     provider = default_registry().get(agent) if isinstance(agent, str) else agent
     with tempfile.TemporaryDirectory() as folder, ACPPool() as pool:
-        trial = Trial(provider, prompts or Prompts(), options, Path(folder).resolve(), pool)
+        trial = Trial(provider, prompts or Prompts(), dict(options), Path(folder).resolve(), pool)
         try:
             _CHECKS[name](trial)
         except ACPAgentCapabilityError as refusal:
@@ -64,7 +75,7 @@ def check(
 
 
 def run(
-    agent: str | ACPProvider, *, prompts: Prompts | None = None, **options: Any
+    agent: str | ACPProvider, *, prompts: Prompts | None = None, **options: Unpack[ACPOptions]
 ) -> list[Result]:
     """Run every check, with the arguments of `check`."""
     return [check(agent, name, prompts=prompts, **options) for name in CHECKS]
