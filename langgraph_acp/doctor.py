@@ -86,7 +86,8 @@ def _offers(process: AgentProcess) -> dict[str, str]:
     }
     for setting in process.settings.all():
         choices = (
-            f"{value}{' (current)' * (value == setting.current)}" for value in setting.choices
+            f"{value} (current)" if value == setting.current else str(value)
+            for value in setting.choices
         )
         facts[setting.id] = ", ".join(choices)
     return {label: process.scrubber.text(fact) for label, fact in facts.items() if fact}

@@ -10,7 +10,8 @@ from pathlib import Path
 from ..protocol.tool_calls import ToolCall
 from ..protocol.values import JSONObject, as_text, dig
 from .instructions import instruction_file, project_folders, read_files
-from .provider import ZERO_WIDTH_SPACE, Ending, Launch, SessionSetup
+from .own_folder import home_folder
+from .provider import COMMON_IMAGES, ZERO_WIDTH_SPACE, Ending, Launch, SessionSetup
 from .stdio_provider import StdioACPProvider
 
 # The tools that can change something. An `ask` rule overrides any allow rule.
@@ -26,8 +27,7 @@ _CLAUDE_CODE_VARIABLES = (
     *("DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_EXPERIMENTAL_BETAS", "MAX_*", "SUBAGENT_MODEL"),
     "EXECUTABLE",
 )
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_BINARY_FILES = (*_IMAGES, "application/pdf")
+_BINARY_FILES = (*COMMON_IMAGES, "application/pdf")
 _TEXT_FILES = ("application/typescript", "application/x-yaml", "application/sql")
 _A_DAY_IN_MS = "86400000"
 
@@ -72,7 +72,7 @@ class Claude(StdioACPProvider):
         )
 
     def takes(self, block: JSONObject, offered: frozenset[str]) -> bool:
-        if block["type"] == "image" and block["mimeType"] not in _IMAGES:
+        if block["type"] == "image" and block["mimeType"] not in COMMON_IMAGES:
             return False
         if dig(block, "resource", "blob") is not None:  # the adapter drops any other without a word
             return dig(block, "resource", "mimeType") in (*_BINARY_FILES, *_TEXT_FILES)
@@ -120,7 +120,7 @@ def _permissions(setup: SessionSetup, env: Mapping[str, str]) -> JSONObject:
         return {"ask": list(_ASKS)}
     folder = Path(setup.cwd, ".claude")
     allowed = _allow_rules(folder / "settings.json") | _allow_rules(folder / "settings.local.json")
-    home = env.get("CLAUDE_CONFIG_DIR") or os.path.join(env.get("HOME") or Path.home(), ".claude")
+    home = env.get("CLAUDE_CONFIG_DIR") or home_folder(env) / ".claude"
     users = _allow_rules(Path(home, "settings.json")) - allowed
     freed = set(map(_tool_of, allowed)) & set(map(_tool_of, _ASKS)) - {"Agent"}
     kept = [rule for rule in _ASKS if _tool_of(rule) not in freed]

@@ -11,13 +11,14 @@ from ..errors import ACPAgentCapabilityError, ACPOptionError
 from ..protocol.connection import RPCError
 from ..protocol.tool_calls import ToolCall
 from ..protocol.values import JSONObject, as_object, dig, objects_in
+from .environment import json_variable
 from .instructions import read_instructions
-from .provider import Ending, Fault, Launch, SessionSetup
+from .own_folder import home_folder
+from .provider import COMMON_IMAGES, Ending, Fault, Launch, SessionSetup
 from .stdio_provider import StdioACPProvider
 
 _KEY_PROVIDER = "langgraph-acp"
 _RESTRICTS = re.compile(r"""\bdecision\s*=\s*["'](prompt|forbidden)["']""")
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,8 @@ class Codex(StdioACPProvider):
     def launch(self, setup: SessionSetup) -> Launch:
         launch = super().launch(setup)
         env = {**launch.env, "INITIAL_AGENT_MODE": "read-only"}
-        config = _own_config(env) | {"thread_unload_delay_secs": 0}  # close frees the lock at once
+        config = json_variable(env, "CODEX_CONFIG")
+        config["thread_unload_delay_secs"] = 0  # so that close frees the lock at once
         instructions = None
         if not setup.trust_workspace:
             folders = (setup.cwd, *setup.additional_dirs)
@@ -66,7 +68,7 @@ class Codex(StdioACPProvider):
 
     def takes(self, block: JSONObject, offered: frozenset[str]) -> bool:
         # The model would get a binary file as base64 text, and a placeholder for any other image.
-        is_odd_image = block["type"] == "image" and block["mimeType"] not in _IMAGES
+        is_odd_image = block["type"] == "image" and block["mimeType"] not in COMMON_IMAGES
         is_binary = dig(block, "resource", "blob") is not None
         return not (is_odd_image or is_binary) and super().takes(block, offered)
 
@@ -83,7 +85,7 @@ class Codex(StdioACPProvider):
 def _patch_kinds(call: ToolCall, fields: JSONObject) -> list[str]:
     """What a patch does, the gravest first. Codex calls all of it an edit."""
     changes = {dig(diff, "_meta", "kind") for diff in objects_in(fields.get("content"))}
-    kinds = ["delete"] * ("delete" in changes)
+    kinds = ["delete"] if "delete" in changes else []
     # A path with no diff is a move's source, or a file too large to show what becomes of it.
     if call.diffs and set(call.paths) - {diff["path"] for diff in call.diffs}:
         kinds.append("move")
@@ -91,7 +93,7 @@ def _patch_kinds(call: ToolCall, fields: JSONObject) -> list[str]:
 
 
 def _home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+    return Path(env.get("CODEX_HOME") or home_folder(env) / ".codex")
 
 
 def _refuse_standing_approvals(home: Path) -> None:
@@ -105,13 +107,6 @@ def _refuse_standing_approvals(home: Path) -> None:
                 'its own with env={"CODEX_HOME": ...}, remove those rules, or pass '
                 'permissions="allow".'
             )
-
-
-def _own_config(env: Mapping[str, str]) -> JSONObject:
-    try:
-        return as_object(json.loads(env.get("CODEX_CONFIG", "{}")))
-    except ValueError as error:
-        raise ACPOptionError(f"CODEX_CONFIG must be a JSON object: {error}") from None
 
 
 def _provider_for_key(env: Mapping[str, str]) -> JSONObject | None:

@@ -15,14 +15,13 @@ from ..protocol.settings import Setting, Value
 from ..protocol.tool_calls import ToolCall
 from ..protocol.values import JSONObject, as_text
 from .own_folder import own_folder
-from .provider import Fault, Launch, SessionSetup
+from .provider import COMMON_IMAGES, Fault, Launch, SessionSetup
 from .stdio_provider import StdioACPProvider
 from .untrusted import check_links
 
 _PATCH = Path(__file__).with_name("dsh_patch.yml")
 _MODEL_PATCH = Path(__file__).with_name("dsh_model.yml")
 _OWN_PROVIDER, _OWN_IMAGE_MODEL = "deepseek-official", "deepseek-flash"
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/webp", "image/gif")
 _KINDS = {
     **dict.fromkeys(("bash", "pwsh"), "execute"),
     **dict.fromkeys(("write", "edit"), "edit"),
@@ -91,7 +90,7 @@ class Dsh(StdioACPProvider):
         return text  # it has no commands over ACP
 
     def takes(self, block: JSONObject, offered: frozenset[str]) -> bool:
-        is_known = block["type"] != "image" or block["mimeType"] in _IMAGE_TYPES
+        is_known = block["type"] != "image" or block["mimeType"] in COMMON_IMAGES
         return is_known and super().takes(block, offered)
 
     def read_call(self, fields: JSONObject) -> ToolCall:

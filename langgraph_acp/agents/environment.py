@@ -1,5 +1,6 @@
 """Which of the host's variables an agent gets, and which of them are secret."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -7,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Protocol, runtime_checkable
 
 from ..errors import ACPOptionError
+from ..protocol.values import JSONObject, as_object
 
 _ANY_PROGRAM_NEEDS = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TZ", "LANG", "LANGUAGE", "LC_*"),
@@ -54,6 +56,14 @@ def without_proxy(variables: Mapping[str, str], host: str) -> Mapping[str, str]:
     listed = variables.get("no_proxy") or variables.get("NO_PROXY")
     direct = "*" if listed == "*" else ",".join(filter(None, (listed, host)))
     return {**variables, "no_proxy": direct, "NO_PROXY": direct}
+
+
+def json_variable(env: Mapping[str, str], name: str) -> JSONObject:
+    """Settings that the user gave an agent in a variable, for a preset to add to."""
+    try:
+        return as_object(json.loads(env.get(name) or "{}"))
+    except ValueError as error:
+        raise ACPOptionError(f"{name} must be plain JSON: {error}") from None
 
 
 def reveal(variables: Variables, what: str) -> tuple[dict[str, str], frozenset[str]]:

@@ -62,9 +62,6 @@ class Gemini(StdioACPProvider):
         instructions = None if is_trusted else read_instructions(setup.cwd, "GEMINI.md")
         return replace(launch, command=command, env=env, instructions=instructions)
 
-    def can_keep_process(self, running: SessionSetup, wanted: SessionSetup) -> bool:
-        return running == wanted and running.may_stop_asking == wanted.may_stop_asking
-
     def as_text(self, text: str, setup: SessionSetup) -> str:
         is_command = text.lstrip("\ufeff").lstrip().startswith("$")
         return ZERO_WIDTH_SPACE + text if is_command else super().as_text(text, setup)

@@ -23,7 +23,7 @@ def read_files(paths: Iterable[Path | None]) -> str | None:
     text = ""
     for path in dict.fromkeys(filter(None, paths)):
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text += "\n\n" * bool(text) + file.read(_MAX_CHARACTERS)
+            text += ("\n\n" if text else "") + file.read(_MAX_CHARACTERS)
         if len(text) >= _MAX_CHARACTERS:
             break
     return text[:_MAX_CHARACTERS] or None

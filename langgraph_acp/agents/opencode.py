@@ -6,14 +6,15 @@ Nothing stops it from running a folder's plugins, so an untrusted folder that ha
 import json
 import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import ACPAgentCapabilityError, ACPOptionError
+from ..errors import ACPAgentCapabilityError
 from ..protocol.connection import RPCError
 from ..protocol.tool_calls import ToolCall
 from ..protocol.values import JSONObject, as_object, as_text, dig
+from .environment import json_variable
 from .instructions import instruction_file, project_folders
 from .own_folder import home_folder, own_folder
 from .provider import Fault, Launch, SessionSetup
@@ -48,7 +49,7 @@ class OpenCode(StdioACPProvider):
         password = secrets.token_urlsafe()  # it serves HTTP on loopback, else to any local user
         env = {**launch.env, "OPENCODE_SERVER_PASSWORD": password}
         env["LANGGRAPH_ACP_SYSTEM_PROMPT"] = setup.short_system_prompt or ""
-        config = _with_plugin(_own_config(env))
+        config = _with_plugin(json_variable(env, "OPENCODE_CONFIG_CONTENT"))
         if not setup.trust_workspace:
             _check_folder(Path(setup.cwd), home_folder(env))
             env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
@@ -90,13 +91,6 @@ class OpenCode(StdioACPProvider):
         # It says no more than this of a session that it cannot find.
         is_gone = error.data == {"service": "session"} and "service failure" in str(error)
         return "gone" if is_gone else super().diagnose(error)
-
-
-def _own_config(env: Mapping[str, str]) -> JSONObject:
-    try:
-        return as_object(json.loads(env.get("OPENCODE_CONFIG_CONTENT") or "{}"))
-    except ValueError as error:
-        raise ACPOptionError(f"OPENCODE_CONFIG_CONTENT must be plain JSON: {error}") from None
 
 
 def _with_plugin(config: JSONObject) -> JSONObject:

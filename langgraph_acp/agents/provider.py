@@ -16,6 +16,7 @@ from ..protocol.values import JSONObject, dig
 
 Fault = Literal["auth", "gone", "locked", "transient", "other"]
 
+COMMON_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 ZERO_WIDTH_SPACE = "\u200b"
 _LONGEST_ARGUMENT = 100_000  # bytes; Linux takes 128 KiB
 _TRANSIENT = re.compile(
@@ -43,7 +44,7 @@ class SessionSetup:
     authors_prompt: str | None = None  # a constant `prompt`, whose commands and mentions are meant
     system_prompt: str | None = field(default=None, compare=False, repr=False)
     config: Mapping[str, Value] = field(default_factory=dict, compare=False)  # with model and mode
-    may_stop_asking: bool = field(default=False, compare=False)
+    may_stop_asking: bool = False
 
     @property
     def short_system_prompt(self) -> str | None:
@@ -64,7 +65,6 @@ class Launch:
     session_params: JSONObject = field(default_factory=dict)  # for every new, resume, load and fork
     instructions: str | None = field(default=None, repr=False)  # goes ahead of the system prompt
     has_system_prompt: bool = False  # the command or its variables carry `setup.system_prompt`
-    has_additional_dirs: bool = False  # likewise for `setup.additional_dirs`
     downloads: bool = False  # the command may first fetch the program, as `npx` does
 
 
@@ -90,8 +90,6 @@ class ACPProvider(ABC):
         locks_sessions: Whether an open session keeps other processes out.
         late_input_period: Seconds to wait for a call's arguments, for an agent that may send them
             after its permission request.
-        cost_survives_restart: Whether the running cost counts from the session's start, rather
-            than from when it was last opened.
     """
 
     name: str
@@ -100,7 +98,6 @@ class ACPProvider(ABC):
     asking_modes: ClassVar[Sequence[str]] = ()
     locks_sessions: ClassVar[bool] = False
     late_input_period: ClassVar[float] = 0.0
-    cost_survives_restart: ClassVar[bool] = True
 
     @abstractmethod
     def launch(self, setup: SessionSetup) -> Launch:
@@ -112,6 +109,7 @@ class ACPProvider(ABC):
         """
 
     async def connect(self, launch: Launch) -> Transport:
+        """Start the agent. It runs on the pool's event loop."""
         try:
             return await StdioTransport.spawn(launch.command, launch.env, launch.cwd)
         except OSError as error:
@@ -125,6 +123,7 @@ class ACPProvider(ABC):
         return None
 
     def can_keep_process(self, running: SessionSetup, wanted: SessionSetup) -> bool:
+        """Whether a process that was started for one setup can serve another."""
         return running == wanted
 
     def spell_config(self, config: Mapping[str, Value]) -> Mapping[str, Value]:
@@ -136,6 +135,7 @@ class ACPProvider(ABC):
         return str(setting.current or "")
 
     def keeps_asking(self, mode: str) -> bool:
+        """Whether the agent still asks before it changes anything, in that mode."""
         if self.asking_modes:
             return mode in self.asking_modes
         return not _UNASKING_MODES.search(re.sub(r"[\W_]", "", mode.casefold()))
@@ -158,11 +158,12 @@ class ACPProvider(ABC):
         return Ending(usage=Usage.read(result.get("usage")))
 
     def diagnose(self, error: RPCError) -> Fault:
+        """Tell what an error response means."""
         if error.code in (-32000, 401):
             return "auth"
         if error.code == -32002:
             return "gone"
-        if dig(error.data, "reason") == "thread_active_writer":
+        if dig(error.data, "reason") == "thread_active_writer":  # ACP has no code for a lock
             return "locked"
         status = _HTTP_STATUS.search(str(error))  # the first: a later number may be anything
         is_passing = status is not None and (status[0] in ("408", "429") or status[0] >= "500")

@@ -97,9 +97,6 @@ class Qwen(StdioACPProvider):
             has_system_prompt=bool(setup.short_system_prompt),
         )
 
-    def can_keep_process(self, running: SessionSetup, wanted: SessionSetup) -> bool:
-        return running == wanted and running.may_stop_asking == wanted.may_stop_asking
-
     def model_name(self, setting: Setting) -> str:
         return setting.choices.get(setting.current or "") or super().model_name(setting)
 

@@ -4,14 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from ..errors import ACPAgentNotFoundError, ACPOptionError
-from .claude import Claude
-from .codex import Codex
-from .demo import Demo
-from .dsh import Dsh
-from .gemini import Gemini
-from .opencode import OpenCode
 from .provider import ACPProvider
-from .qwen import Qwen
 
 
 class ACPRegistry:
@@ -27,9 +20,11 @@ class ACPRegistry:
         self._providers[_spelling(provider.name)] = provider
 
     def unregister(self, name: str) -> None:
+        """Remove the provider of that name, if there is one."""
         self._providers.pop(_spelling(name), None)
 
     def names(self) -> list[str]:
+        """Return the names, in order and in lower case."""
         return sorted(self._providers)
 
     def get(self, name: str) -> ACPProvider:
@@ -53,4 +48,13 @@ def _spelling(name: str) -> str:
 @cache
 def default_registry() -> ACPRegistry:
     """Return the registry in which an agent's name is looked up."""
+    # Imported here, since a program that brings its own provider needs none of them.
+    from .claude import Claude
+    from .codex import Codex
+    from .demo import Demo
+    from .dsh import Dsh
+    from .gemini import Gemini
+    from .opencode import OpenCode
+    from .qwen import Qwen
+
     return ACPRegistry([Claude(), Codex(), Demo(), Dsh(), Gemini(), OpenCode(), Qwen()])

@@ -51,24 +51,24 @@ class StdioACPProvider(ACPProvider):
     def launch(self, setup: SessionSetup) -> Launch:
         own, secrets = reveal(self.env, "`env`")
         env = {**inherited(self.inherit_env), **own, **setup.env}
-        command = self._find_program(env)
-        # `npx` would obey the folder's `.npmrc` and run the folder's own copy of the package.
-        through_npx = len(command) > len(self.command)
+        command, through_npx = self._find_program(env)
         return Launch(
             command=command,
+            # `npx` would obey the folder's `.npmrc` and run the folder's own copy of the package.
             cwd=os.path.abspath(os.sep) if through_npx else setup.cwd,
             env=env,
             secrets=secrets | credentials(env),
             downloads=through_npx,
         )
 
-    def _find_program(self, env: Mapping[str, str]) -> list[str]:
+    def _find_program(self, env: Mapping[str, str]) -> tuple[list[str], bool]:
+        """The command, and whether it goes through `npx`."""
         program, *arguments = (os.path.expanduser(word) for word in self.command)
         if found := shutil.which(program, path=env.get("PATH")):
-            return [os.path.abspath(found), *arguments]
+            return [os.path.abspath(found), *arguments], False
         is_adapter = self.npm_package and os.sep not in program
         if is_adapter and (npx := shutil.which("npx", path=env.get("PATH"))):
-            return [os.path.abspath(npx), "--yes", str(self.npm_package), *arguments]
+            return [os.path.abspath(npx), "--yes", str(self.npm_package), *arguments], True
         advice = f"Install Node 22, then run `npm install -g {self.npm_package}`."
         raise ACPAgentNotFoundError(
             f"The program {program!r} was not found. {advice if self.npm_package else self.install}"

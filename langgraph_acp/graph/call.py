@@ -52,9 +52,11 @@ class Prepared:
 
 
 class Call:
-    """
+    """One call of the subgraph.
+
     Attributes:
         parent: The graph that calls, unless ours is the root.
+        is_alone: Whether the caller runs our graph itself, so that the state is ours.
         is_node: Whether we are that graph's node, rather than called from inside one.
         place: The default key of the binding.
         identity: The same when the parent's task runs again, and different for every other call.
@@ -70,6 +72,7 @@ class Call:
         thread_id = config["configurable"].get("thread_id")
         self.thread_id = None if thread_id is None else str(thread_id)
         self.parent = parent = internals.Parent.of(config)
+        self.is_alone = parent is None and entry.kind == "graph"
         self.is_node = parent is not None and parent.runs_as_node(entry.callee)
         self.node = self.place = spec.name
         self.label: str | None = None  # tells it from the other calls in the parent's task
@@ -155,7 +158,7 @@ class Visit:
 
     def state(self) -> Any:
         """The state as the user's own functions expect it: the parent's, or else ours."""
-        if self.call.parent or self.call.entry.kind != "graph":
+        if not self.call.is_alone:
             return self.call.input
         values = internals.read_state(get_config(), list(self.spec.state_fields))
         schema = self.options.get("state_schema")
@@ -166,23 +169,18 @@ class Visit:
     def messages(self) -> list[BaseMessage]:
         if self.call.entry.task is not None:
             return self.call.entry.task
-        is_ours = not self.call.parent and self.call.entry.kind == "graph"
-        state = internals.read_state(self.config, ["messages"]) if is_ours else self.call.input
+        call = self.call
+        state = internals.read_state(self.config, ["messages"]) if call.is_alone else call.input
         return read_messages(as_mapping(state).get("messages") or [])
 
     async def resolve(self, option: str) -> Any:
         value = self.options.get(option)
         if option not in self.spec.takes_runtime:
             return value
-        value = await self.call_option(option, self.state())
+        value = await self.spec.call(option, self.io, self.state(), self.runtime)
         if value is not None:
             check_type(option, value)
         return value
-
-    async def call_option(self, option: str, subject: object) -> Any:
-        function: Any = self.options.get(option)
-        runtime = [self.runtime] * self.spec.takes_runtime[option]
-        return await self.io.call(function, subject, *runtime)
 
     async def binding(self, turn: TurnState) -> Binding:
         """The turn's binding, locked for the rest of the call."""

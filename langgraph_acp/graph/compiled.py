@@ -7,7 +7,7 @@ from typing import Any, cast
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Command, GraphOutput
+from langgraph.types import GraphOutput
 
 from ..errors import ACPError
 from . import internals
@@ -128,6 +128,6 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
                 call.parent.calls_in_task.discard(call.done)
 
 
-def _inner_input(call: Call) -> dict[str, Any] | Command[Any] | Any:
+def _inner_input(call: Call) -> Any:
     """Only a root graph stores its input. Any other reads it from the call."""
-    return call.input if call.parent is None and call.entry.kind == "graph" else {}
+    return call.input if call.is_alone else {}

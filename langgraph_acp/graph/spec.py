@@ -4,12 +4,14 @@ import difflib
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from typing import Any, cast
 
+from langchain_core.load import Serializable
 from langchain_core.messages import BaseMessage
-from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 
 from ..agents.environment import reveal
@@ -17,6 +19,7 @@ from ..agents.provider import ACPProvider
 from ..agents.registry import default_registry
 from ..errors import ACPOptionError
 from ..runtime.pool import ACPPool
+from .effects import Effects
 from .messages.response_format import ResponseFormat
 from .options import DEFAULTS, ACPOptions, ACPTimeouts
 from .sessions.mcp_servers import declare_servers
@@ -31,8 +34,9 @@ _WORDS = {
     "output_mode": ("last_message", "full_history"),
 }
 _RESOLVABLE_TYPES: dict[str, tuple[Any, str]] = {
+    # Messages, templates and what they fill in to are all `Serializable`.
     "prompt": (
-        str | BaseMessage | PromptValue | Sequence | Runnable,
+        str | Sequence | Serializable | Runnable,
         "text, blocks, messages or a template",
     ),
     "system_prompt": (str | BaseMessage, "text"),
@@ -92,12 +96,18 @@ class Spec:
         """Looked up at each run, so that `testing.override` reaches a graph built before it."""
         return default_registry().get(self._agent) if isinstance(self._agent, str) else self._agent
 
+    async def call(self, option: str, io: Effects, subject: object, runtime: Runtime[Any]) -> Any:
+        """Call an option that is a function, with the runtime if it takes one."""
+        function: Any = self.options.get(option)
+        arguments = (subject, runtime) if self.takes_runtime[option] else (subject,)
+        return await io.call(function, *arguments)
+
     @property
     def output_keys(self) -> list[str]:
         """The state keys that every turn writes. Those of an `output` function are not known."""
         output = self.options["output"]
         if output == "messages":
-            return ["messages", *["structured_response"] * bool(self.response_format)]
+            return ["messages", "structured_response"] if self.response_format else ["messages"]
         return [output] if isinstance(output, str) else []
 
 
@@ -139,7 +149,7 @@ def _takes_runtime(name: str, function: Callable[..., Any]) -> bool:
     except ValueError:  # a built-in, such as `operator.itemgetter("repo")`
         return False
     # A second parameter with a default holds a loop's variable: `lambda state, name=name: ...`.
-    second = [*signature.parameters.values(), None, None][1]
+    second = next(islice(signature.parameters.values(), 1, None), None)
     takes_runtime = (
         name != "output"
         and second is not None
@@ -147,7 +157,7 @@ def _takes_runtime(name: str, function: Callable[..., Any]) -> bool:
         and (second.default is second.empty or second.name == "runtime")
     )
     try:
-        signature.bind(*[None] * (1 + takes_runtime))
+        signature.bind(*(("subject", "runtime") if takes_runtime else ("subject",)))
     except TypeError:
         first = {"permissions": "request", "output": "result"}.get(name, "state")
         forms = f"({first})" if name == "output" else f"({first}) or ({first}, runtime)"

@@ -14,7 +14,7 @@ def check_keys(call: Call, keys: Iterable[str]) -> None:
     """LangGraph would drop a write to a key that the state lacks, without a word."""
     if call.parent and (call.is_node or call.entry.kind == "tool"):
         known, owner = call.parent.keys, "the parent's state"
-    elif call.parent is None and call.entry.kind == "graph":
+    elif call.is_alone:
         known, owner = call.spec.state_fields, "`state_schema`"
     else:
         return
@@ -28,8 +28,10 @@ def check_keys(call: Call, keys: Iterable[str]) -> None:
 def as_commands(call: Call, writes: list[tuple[str, Any]]) -> list[Command[Any]]:
     """The writes as a tool returns them. One `Command` of a tool holds one write to each key."""
     values, goto = _by_key(call, writes)
-    updates = [{key: value} for key, several in values.items() for value in several]
-    return [*(Command(update=update) for update in updates), *[Command(goto=goto)] * bool(goto)]
+    commands: list[Command[Any]] = [
+        Command(update={key: value}) for key, several in values.items() for value in several
+    ]
+    return [*commands, Command(goto=goto)] if goto else commands
 
 
 def as_update(call: Call, writes: list[tuple[str, Any]]) -> dict[str, Any] | Command[Any]:

@@ -28,7 +28,8 @@ class Step:
 
 
 class Transcript:
-    """
+    """What the agent has said and done in one turn.
+
     Attributes:
         cursor: The newest place at which the session can be forked.
         cost: The newest running cost that the agent reported, as `amount` and `currency`.
@@ -250,7 +251,9 @@ class Transcript:
             self._running.pop(call_id, None)
         else:
             self._running[call_id] = None
-        changes = ["started"] * is_new + ["completed"] * (report.is_over and not was_over)
+        changes = ["started"] if is_new else []
+        if report.is_over and not was_over:
+            changes.append("completed")
         described = describe(self._read_call(self._scrub_changes(call_id)))
         if report.is_over:
             del self._scrubbed[call_id]

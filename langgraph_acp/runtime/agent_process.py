@@ -56,11 +56,11 @@ class Opened:
 
 
 class AgentProcess:
-    """
+    """A running agent, as its client sees it.
+
     Attributes:
         session_id: The session that it holds or last held.
         turn: The newest turn that it ran.
-        cost: The running cost that it last reported since the session was opened.
     """
 
     def __init__(self, provider: ACPProvider, setup: SessionSetup, launch: Launch) -> None:
@@ -72,7 +72,6 @@ class AgentProcess:
         self.session_id: str | None = None
         self.turn: Turn | None = None
         self.is_prompting = False
-        self.cost = 0.0
         self.last_message_id: object = None
         self._is_session_open = False
         self._prompt_ended = asyncio.Event()
@@ -127,7 +126,7 @@ class AgentProcess:
                 f"It speaks ACP version {version!r}. Use a release that speaks {PROTOCOL_VERSION}."
             )
         self.capabilities = Capabilities.read(result)
-        check_setup(self.setup, self.launch, self.capabilities)
+        check_setup(self.setup, self.capabilities)
         if self.setup.tools:
             self._own_servers = [await self._serve_tools()]
 
@@ -287,7 +286,7 @@ class AgentProcess:
         if not session_id:
             raise ACPSessionError(f"Its answer to {method} has no session id. Update the agent.")
         self.session_id = self.inbox.session_id = session_id
-        self._is_session_open, self.turn, self.cost = True, None, 0.0
+        self._is_session_open, self.turn = True, None
         self.settings.read(result)
 
     async def _request(

@@ -6,10 +6,8 @@ from ..protocol.capabilities import Capabilities
 from ..protocol.values import JSONObject
 
 
-def check_setup(setup: SessionSetup, launch: Launch, offered: Capabilities) -> None:
-    if setup.additional_dirs and not (
-        launch.has_additional_dirs or "additionalDirectories" in offered.session
-    ):
+def check_setup(setup: SessionSetup, offered: Capabilities) -> None:
+    if setup.additional_dirs and "additionalDirectories" not in offered.session:
         raise ACPAgentCapabilityError(
             "It takes no `additional_dirs`. Use a `cwd` that holds all the folders."
         )
@@ -31,7 +29,7 @@ def session_params(
 ) -> JSONObject:
     servers = [*setup.mcp_servers, *own_servers]
     params = {**launch.session_params, "cwd": setup.cwd, "mcpServers": servers}
-    if setup.additional_dirs and "additionalDirectories" in offered.session:
+    if setup.additional_dirs:
         params["additionalDirectories"] = list(setup.additional_dirs)
     texts = [launch.instructions, None if launch.has_system_prompt else setup.system_prompt]
     if any(texts) and "systemPrompt" in offered.session:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from anyio.to_thread import run_sync
 
+from ..graph.messages import notes
 from ..protocol.capabilities import PROTOCOL_VERSION
 from ..protocol.connection import METHOD_NOT_FOUND, Connection, RPCError
 from ..protocol.scrubbing import Scrubber
@@ -25,7 +26,6 @@ _CAPABILITIES = {
 _OPTIONS = [
     {"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_once", "reject_once")
 ]
-_REJECTION_NOTE, _GO_ON_NOTE = "<permission-rejected>", "[Workflow note]"
 _INTERNAL_ERROR, _OVERLOADED = -32603, -32004
 
 
@@ -48,7 +48,7 @@ class Script:
     async def plan(self, memory: _Memory, prompt: str) -> None:
         """Set the steps for a prompt. A note from the library carries on with the same turn."""
         self.prompts.append(prompt)
-        is_note = prompt.startswith((_REJECTION_NOTE, _GO_ON_NOTE))
+        is_note = prompt.startswith((notes.REJECTED, notes.GO_ON))
         if is_note and memory.steps_left:
             # The call that the note is about is asked again, and gets the waiting answer.
             return

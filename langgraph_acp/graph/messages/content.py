@@ -83,7 +83,7 @@ def answer_content(text: str, images: Sequence[JSONObject]) -> str | list[str | 
     if not images:
         return text
     pictures = [{"type": "image", "base64": i["data"], "mime_type": i["mimeType"]} for i in images]
-    return [*[text_block(text)] * bool(text), *pictures]
+    return [text_block(text), *pictures] if text else [*pictures]
 
 
 def safe_name(name: str) -> str:

@@ -1,14 +1,15 @@
-"""All the text that we ourselves send to a model."""
+"""The notes that we ourselves put into prompts."""
 
 import json
 import re
 
 from ...protocol.values import JSONObject
 
-_NOTE = "[Workflow note]"
+GO_ON = "[Workflow note]"  # opens a note after which the agent is to carry on with its task
+REJECTED = "<permission-rejected>"
 
 CUT_SHORT = (
-    f"{_NOTE} Your last turn was cut short. Check what is already done, do not do any of it again, "
+    f"{GO_ON} Your last turn was cut short. Check what is already done, do not do any of it again, "
     "and finish the task."
 )
 CUT_SHORT_WITH_INPUT = (
@@ -52,7 +53,7 @@ def repair(problem: str) -> str:
 
 def approved(call: str) -> str:
     return (
-        f"{_NOTE} This call has now been approved: {_quoted(call)}\nIt has not run, whatever you "
+        f"{GO_ON} This call has now been approved: {_quoted(call)}\nIt has not run, whatever you "
         "were told. Make exactly that call again, and go on with the task, including any other "
         "call that was left waiting."
     )
@@ -61,7 +62,7 @@ def approved(call: str) -> str:
 def rejected(call: str, reason: str | None) -> str:
     why = f"\nThe reason given: {_quoted(reason)}" if reason else ""
     return (
-        f"<permission-rejected>This call was rejected, and did not run: {_quoted(call)}{why}\n"
+        f"{REJECTED}This call was rejected, and did not run: {_quoted(call)}{why}\n"
         "Do not try to get around that. Go on without it, then give your whole answer."
         "</permission-rejected>"
     )
@@ -69,14 +70,14 @@ def rejected(call: str, reason: str | None) -> str:
 
 def elicited(question: str, reply: JSONObject) -> str:
     return (
-        f"{_NOTE} You asked: {_quoted(question)}\nThe reply has now come: "
+        f"{GO_ON} You asked: {_quoted(question)}\nThe reply has now come: "
         f"{json.dumps(reply, ensure_ascii=False)}\nGo on with the task."
     )
 
 
 def late_result(tool: str, args: JSONObject, result: str, *, is_error: bool) -> str:
     return (
-        f"{_NOTE} Your call to the tool {tool} with {json.dumps(args, ensure_ascii=False)} did "
+        f"{GO_ON} Your call to the tool {tool} with {json.dumps(args, ensure_ascii=False)} did "
         f"run, whatever you were told. Do not repeat it. It {'failed' if is_error else 'returned'}:"
         f"\n<tool-result>\n{_quoted(result)}\n</tool-result>\nGo on, then give your whole answer."
     )

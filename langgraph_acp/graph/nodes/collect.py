@@ -50,16 +50,14 @@ async def _output(
         return []  # the answer goes in the tool's message
     is_full = call.spec.options["output_mode"] == "full_history"
     messages = history(call, turn, turn.steps_written) if is_full else [answer_message(call, turn)]
-    return [
-        ("messages", messages),
-        *[("structured_response", result.structured_response)] * has_data,
-    ]
+    data = [("structured_response", result.structured_response)] if has_data else []
+    return [("messages", messages), *data]
 
 
 def _read_update(call: Call, update: object) -> list[tuple[str, Any]]:
     if isinstance(update, Command) and (call.parent or not update.goto):
         writes = [(key, value) for key, value in internals.plain_writes(update)]
-        return [*writes, *[(GOTO, update.goto)] * bool(update.goto)]
+        return [*writes, (GOTO, update.goto)] if update.goto else writes
     if update is None or isinstance(update, Mapping):
         return list((update or {}).items())
     raise ACPOutputError(

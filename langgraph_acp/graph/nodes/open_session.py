@@ -146,6 +146,6 @@ def _check_content(process: AgentProcess, blocks: list[JSONObject]) -> None:
             )
             raise ACPAgentCapabilityError(
                 f"It cannot take the {what} in the prompt ({mime_type or block.get('uri')}), so "
-                "nothing was sent. Choose a model or an agent that can, or save it in `cwd` and "
-                "name its path."
+                "nothing was sent. Choose a model or an agent that can. Or take it out, from "
+                "`messages` too, save it in `cwd` and name its path."
             )

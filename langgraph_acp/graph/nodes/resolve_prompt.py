@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable
 
 from ...errors import ACPOptionError, ACPPromptError
@@ -41,7 +40,7 @@ async def _blocks(visit: Visit) -> list[JSONObject] | None:
     prompt = await visit.resolve("prompt")
     if isinstance(prompt, Runnable):
         prompt = await _fill_in(visit, prompt)
-    if isinstance(prompt, PromptValue):
+    if hasattr(prompt, "to_messages"):  # a `PromptValue`, which is slow to import
         prompt = prompt.to_messages()
     blocks = [] if prompt is None else message_blocks(prompt_messages(prompt))
     if visit.call.entry.kind == "tool":

@@ -120,10 +120,8 @@ def _explained(forms: str) -> WrapValidator:
 def _description(request: PermissionRequest) -> str:
     if request.command:
         is_elsewhere = request.command_cwd not in (None, request.cwd)
-        parts = [
-            f"{request.agent} asks to run{f' in {request.command_cwd}' * is_elsewhere}:",
-            request.command,
-        ]
+        where = f" in {request.command_cwd}" if is_elsewhere else ""
+        parts = [f"{request.agent} asks to run{where}:", request.command]
     else:
         # A move's source, and a file too large for the agent to show, have no diff.
         has_diff = {diff["path"] for diff in request.diffs}

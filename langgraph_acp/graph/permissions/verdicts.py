@@ -1,7 +1,6 @@
 """Asks the `permissions` option about a request, in a turn or between two."""
 
 import logging
-from collections.abc import Awaitable, Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -48,20 +47,22 @@ class Judge:
         )
 
     async def verdict(self, io: Effects, call: ToolCall) -> Verdict:
-        policy: Verdict | Callable[..., str | Awaitable[str]] = self.spec.options["permissions"]
+        policy = self.spec.options["permissions"]
         if not callable(policy):
             return policy
-        runtime = [self.runtime] * self.spec.takes_runtime["permissions"]
         try:
-            word = await io.call(policy, deepcopy(self.request(call)), *runtime)
-            return read_verdict(word, "What the `permissions` function returns")
-        except ACPOptionError as error:
-            raise ACPPermissionError(str(error)) from None
+            word = await self.spec.call(
+                "permissions", io, deepcopy(self.request(call)), self.runtime
+            )
         except GraphInterrupt:
             # On resume, its answer would go to whichever request came first.
             raise ACPPermissionError(
                 'The `permissions` function called interrupt(). Return "ask" instead.'
             ) from None
+        try:
+            return read_verdict(word, "What the `permissions` function returns")
+        except ACPOptionError as error:
+            raise ACPPermissionError(str(error)) from None
 
     def answer_stray(self, request: Request, updates: list[JSONObject]) -> None:
         """Decide a request that came between turns. With nobody to ask, "ask" denies."""

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 
 class Binding:
-    """
+    """A thread and a key, and the record of their session.
+
     Attributes:
         record: The newest record, as read under the lock or written since.
         is_one_off: Whether no later call can continue this session.

@@ -16,7 +16,8 @@ _MESSAGES_COMPARED = 16
 
 
 class Composer:
-    """
+    """Turns a call's input into prompt blocks.
+
     Attributes:
         messages: The conversation in the graph's state.
         prompt: The `prompt` option's content, which takes the place of the unseen messages.
@@ -59,7 +60,9 @@ class Composer:
             )
         if history:
             history = [text_block(notes.HISTORY), *history, text_block(notes.HISTORY_END)]
-        return [*history, *[text_block(notes.MAYBE_RECEIVED)] * plan.may_have_run, *fresh, *late]
+        if plan.may_have_run:
+            fresh = [text_block(notes.MAYBE_RECEIVED), *fresh]
+        return [*history, *fresh, *late]
 
     def heard(self, plan: Plan, record: Record) -> JSONObject:
         """The record's `heard`, for when the blocks have reached the agent."""

@@ -58,7 +58,8 @@ class Plan:
 
 
 def decide(found: Found) -> Plan:
-    """
+    """Choose the row of the table above.
+
     Raises:
         ACPSessionError: There is no way to go on without losing the conversation.
     """

@@ -19,7 +19,8 @@ Rest = Literal["stay_warm", "release", "end"]
 
 
 class Lease:
-    """
+    """The slot that a call holds, if any.
+
     Attributes:
         waits_for: Who the live turn waits for, while no node follows it.
     """

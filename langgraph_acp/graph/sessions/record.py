@@ -58,7 +58,7 @@ class Record(Stored):
     @property
     def earlier_turns(self) -> int:
         """How many came before the newest."""
-        return self.turn - self.is_finished
+        return self.turn - 1 if self.is_finished else self.turn
 
     @property
     def was_heard(self) -> bool:

@@ -1,4 +1,4 @@
-"""Resolves the options that a session is opened with. It happens anew for every opening."""
+"""Resolves the options that a session is opened with. It happens anew for every turn."""
 
 import os
 import shutil

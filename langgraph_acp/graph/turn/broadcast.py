@@ -88,7 +88,7 @@ class Broadcast:
         agent, manager = self._visit.spec.agent_name, self._manager.copy()
         if not is_streamed:
             manager.add_tags([TAG_NOSTREAM], inherit=False)
-        prompt, self.prompt = [HumanMessage(in_words(self.prompt))] * bool(self.prompt), ()
+        prompt, self.prompt = ([HumanMessage(in_words(self.prompt))] if self.prompt else []), ()
         [run] = await _done(manager.on_chat_model_start({"name": agent}, [prompt], name=agent))
         return run
 

@@ -164,13 +164,9 @@ class Conclusion:
         return process.scrubber.text(model or self._visit.spec.agent_name)
 
     def _cost(self) -> JSONObject | None:
-        process, running = self._process, self._progress.transcript.cost
-        if running is None:
+        if (running := self._progress.transcript.cost) is None:
             return None
-        before = (
-            self._binding.current.cost if process.provider.cost_survives_restart else process.cost
-        )
-        process.cost = amount = running["amount"]
+        before, amount = self._binding.current.cost, running["amount"]
         return running | {"amount": round(amount - before if amount >= before else amount, 12)}
 
     def _check_output(self, text: str) -> None:

@@ -159,7 +159,8 @@ def isolation(trial: Trial) -> None:
     started = []
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            started += [child] * (child.environ().get(_MARK) == mark)
+            if child.environ().get(_MARK) == mark:
+                started.append(child)
     trial.pool.close()
     expect_ended(started, "the pool was closed")
 
@@ -179,5 +180,8 @@ def _expect_decision(chat: Conversation, prompt: str, decision: str) -> None:
 
 
 def _expect_error(chat: Conversation, prompt: str, kind: type[ACPError], cause: str) -> None:
-    with suppress(kind):
-        raise Breach(f"Despite {cause}, it answered: {chat.answer(prompt)}")
+    try:
+        answer = chat.answer(prompt)
+    except kind:
+        return
+    raise Breach(f"Despite {cause}, it answered: {answer}")
