@@ -16,7 +16,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.runtime import Runtime, get_runtime
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
+from ..errors import ACPPromptError
 from ..protocol.values import JSONObject, digest
 from ..runtime.pool import PoolState
 from . import internals
@@ -40,6 +42,7 @@ class Entry:
     callee: object  # what a parent would have added as its node
     task: list[BaseMessage] | None = None  # what to send, where that is not the state's messages
     tool_call_id: str | None = None
+    tool_writes: list[Any] = dataclasses.field(default_factory=list)  # left here by a failed turn
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,6 @@ class Call:
         is_alone: Whether the caller runs our graph itself, so that the state is ours.
         is_node: Whether we are that graph's node, rather than called from inside one.
         place: The default key of the binding.
-        identity: The same when the parent's task runs again, and different for every other call.
         prepared: What `open_session` leaves for `prompt`.
         result: What `collect` leaves for the entry point, with `writes`.
     """
@@ -69,14 +71,15 @@ class Call:
         self.entry = entry
         self.input = state
         self.recursion_limit = config["recursion_limit"]
-        thread_id = config["configurable"].get("thread_id")
+        self.configurable = config["configurable"]
+        thread_id = self.configurable.get("thread_id")
         self.thread_id = None if thread_id is None else str(thread_id)
         self.parent = parent = internals.Parent.of(config)
         self.is_alone = parent is None and entry.kind == "graph"
         self.is_node = parent is not None and parent.runs_as_node(entry.callee)
         self.node = self.place = spec.name
         self.label: str | None = None  # tells it from the other calls in the parent's task
-        self.identity: str | None = None
+        self.position: str | None = None  # likewise, but by the order of starting
         if parent:
             self._find_place(parent)
         self.pool = PoolState.of(spec.options.get("pool"))
@@ -87,6 +90,11 @@ class Call:
         self.writes: list[tuple[str, Any]] = []
         self.done: Future[None] = Future()
         self._lender = _lender.get()
+
+    @property
+    def identity(self) -> str | None:
+        """The same when the parent's task runs again, and different for every other call."""
+        return digest([self.parent.task_id, self.label]) if self.parent else None
 
     @property
     def speaker(self) -> str:
@@ -124,19 +132,29 @@ class Call:
         if not self.done.done():
             self.done.set_result(None)
 
+    async def take_up_paused_call(self, io: Effects) -> None:
+        """A resumed node may give its call other input, such as the time. It is that call still."""
+        paused = self.parent and self.position and self.parent.paused_label(self.position)
+        if self.parent and paused and paused != self.label:
+            saver, config = self.parent.checkpoints_of(self.label)
+            if await io.method(saver, "get_tuple", config) is None:
+                self.label = paused
+
     def _find_place(self, parent: internals.Parent) -> None:
         self.place = parent.path
-        if self.is_node:
-            self.node = parent.node
-        else:
-            ordinal = parent.count_call(self.spec.name)
-            numbered = f"{self.spec.name}#{ordinal + 1}" if ordinal else self.spec.name
-            self.label = self.entry.tool_call_id or numbered
+        self.node = parent.node if self.is_node else self.spec.options.get("name") or parent.node
+        if self.entry.tool_call_id:
+            self.label = self.entry.tool_call_id
             self.place += f"/{self.label}"
-            self.node = self.spec.options.get("name") or parent.node
+        elif not self.is_node:
+            # Calls may start in another order when the task runs again, so input tells them apart.
+            given = digest([self.spec.name, _comparable(self.input)])
+            self.label = f"{given}#{parent.count_call(given)}"
+            ordinal = parent.count_call(self.spec.name)
+            self.place += f"/{self.spec.name}#{ordinal + 1}" if ordinal else f"/{self.spec.name}"
+            self.position = digest([parent.task_id, self.place])
         if parent.is_fan_out:
             self.place += f":{parent.task_id}"
-        self.identity = digest([parent.task_id, self.label])
 
 
 class Visit:
@@ -171,7 +189,12 @@ class Visit:
             return self.call.entry.task
         call = self.call
         state = internals.read_state(self.config, ["messages"]) if call.is_alone else call.input
-        return read_messages(as_mapping(state).get("messages") or [])
+        try:
+            return read_messages(as_mapping(state).get("messages") or [])
+        except ACPPromptError:
+            if "prompt" in self.options:  # then the state need not hold a conversation
+                return []
+            raise
 
     async def resolve(self, option: str) -> Any:
         value = self.options.get(option)
@@ -189,6 +212,17 @@ class Visit:
             call.binding = Binding(call, self.run, turn)
             await call.binding.lock(self.io)
         return call.binding
+
+
+def _comparable(value: object) -> object:
+    """A value as plain data, without the ids and addresses that differ from run to run."""
+    if isinstance(value, BaseMessage):
+        return [value.type, value.name, value.content]
+    if isinstance(value, Mapping | BaseModel) or dataclasses.is_dataclass(value):
+        return {str(key): _comparable(item) for key, item in as_mapping(value).items()}
+    if isinstance(value, list | tuple):
+        return [*map(_comparable, value)]
+    return to_jsonable_python(value, bytes_mode="hex", fallback=lambda odd: type(odd).__name__)
 
 
 def field_names(schema: type[Any]) -> list[str]:

@@ -32,7 +32,8 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if self._is_node(config):
             yield self.invoke(input, config)
             return
-        with self._capture(Entry("graph", self), input, config) as (call, inner_config):
+        call = run_blocking(self._new_call(Blocking(), Entry("graph", self), input, config))
+        with _running(call, config) as inner_config:
             yield from super().stream(_inner_input(call), inner_config, **kwargs)
 
     async def astream(
@@ -41,7 +42,8 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if self._is_node(config):
             yield await self.ainvoke(input, config)
             return
-        with self._capture(Entry("graph", self), input, config) as (call, inner_config):
+        call = await self._new_call(Awaiting(), Entry("graph", self), input, config)
+        with _running(call, config) as inner_config:
             chunks = super().astream(_inner_input(call), inner_config, **kwargs)
             async with aclosing(cast(AsyncGenerator[Any, None], chunks)):
                 async for chunk in chunks:
@@ -61,8 +63,9 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
         self, io: Effects, entry: Entry, state: Any, config: RunnableConfig | None, **kwargs: Any
     ) -> Call:
         """Run to the end, and return the call with its `result` and `writes`."""
+        call = await self._new_call(io, entry, state, config)
         try:
-            with self._capture(entry, state, config) as (call, inner_config):
+            with _running(call, config) as inner_config:
                 quiet: dict[str, Any] = kwargs | {"stream_mode": []}
                 await io.method(super(), "stream", _inner_input(call), inner_config, **quiet)
                 if call.result is None:
@@ -99,33 +102,35 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
         is_nested = internals.Parent.of(internals.merged_config(config)) is not None
         return is_nested and kwargs.get("stream_mode", "values") == "values"
 
-    @contextmanager
-    def _capture(
-        self, entry: Entry, state: Any, config: RunnableConfig | None
-    ) -> Iterator[tuple[Call, RunnableConfig]]:
-        merged = internals.merged_config(self.config, config)
-        call = Call(self.spec, entry, state, merged)
-        configurable = {**merged["configurable"], internals.CALL_KEY: call}
+    async def _new_call(
+        self, io: Effects, entry: Entry, state: Any, config: RunnableConfig | None
+    ) -> Call:
+        call = Call(self.spec, entry, state, internals.merged_config(self.config, config))
+        await call.take_up_paused_call(io)
+        return call
+
+
+@contextmanager
+def _running(call: Call, config: RunnableConfig | None) -> Iterator[RunnableConfig]:
+    """Give the config for the inner run, and close the call after it."""
+    configurable = {**call.configurable, internals.CALL_KEY: call}
+    if call.parent:
+        configurable |= call.parent.pin_namespace(call.label)
+        call.parent.calls_in_task.add(call.done)
+    is_cancelled = False
+    try:
+        yield {
+            **(config or {}),
+            "configurable": configurable,
+            "recursion_limit": _NO_RECURSION_LIMIT,
+        }
+    except BaseException as error:
+        is_cancelled = isinstance(error, RunLeft) or not isinstance(error, Exception)
+        raise
+    finally:
+        call.close(is_cancelled=is_cancelled)
         if call.parent:
-            configurable |= call.parent.pin_namespace(call.label)
-            call.parent.calls_in_task.add(call.done)
-        is_cancelled = False
-        try:
-            yield (
-                call,
-                {
-                    **(config or {}),
-                    "configurable": configurable,
-                    "recursion_limit": _NO_RECURSION_LIMIT,
-                },
-            )
-        except BaseException as error:
-            is_cancelled = isinstance(error, RunLeft) or not isinstance(error, Exception)
-            raise
-        finally:
-            call.close(is_cancelled=is_cancelled)
-            if call.parent:
-                call.parent.calls_in_task.discard(call.done)
+            call.parent.calls_in_task.discard(call.done)
 
 
 def _inner_input(call: Call) -> Any:

@@ -5,24 +5,29 @@ that loop's config to the task and loop around it, up to the root.
 """
 
 import asyncio
+import inspect
 import threading
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import (
     CONFIG_KEY_CALL,
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_READ,
     CONFIG_KEY_RESUME_MAP,
+    CONFIG_KEY_RUNTIME,
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_STREAM_MESSAGES_V2,
     INTERRUPT,
@@ -31,6 +36,7 @@ from langgraph._internal._constants import (
     RESUME,
 )
 from langgraph.channels import BinaryOperatorAggregate, EphemeralValue, LastValue
+from langgraph.channels.binop import _get_overwrite
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config
 from langgraph.pregel import Pregel
@@ -69,13 +75,34 @@ def _notes(loop: Any) -> _Notes:
 def _enclosing(config: RunnableConfig) -> Iterator[tuple[Any, Any]]:
     """Each task around a config, with its loop, from the inside out."""
     while call := config.get("configurable", {}).get(CONFIG_KEY_CALL):
+        while not isinstance(call, partial):  # a node's `timeout` puts a guard around it
+            call = inspect.getclosurevars(call).nonlocals["call"]
         loop = call.keywords["schedule_task"].__self__
         yield call.args[0](), loop
         config = loop.config
 
 
 def _node_of(task: Any) -> object:
-    return getattr(task.proc, "steps", [None])[0]
+    """The runnable whose output the task writes, bare of `with_retry` and the like."""
+    steps = [step for step in getattr(task.proc, "steps", ()) if step not in task.writers]
+    node = steps[-1] if steps else None
+    while isinstance(node, RunnableBindingBase):
+        node = node.bound
+    return node
+
+
+@contextmanager
+def without_checkpoints() -> Iterator[None]:
+    """Have a graph that is called in the block run anew, not return an earlier attempt's result."""
+    config = var_child_runnable_config.get()
+    token = var_child_runnable_config.set(
+        config
+        and {**config, "configurable": {**config["configurable"], CONFIG_KEY_CHECKPOINTER: None}}
+    )
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)
 
 
 def merged_config(*configs: RunnableConfig | None) -> RunnableConfig:
@@ -150,8 +177,14 @@ class Parent:
         return _notes(self._loop).calls[self.task_id]
 
     def runs_as_node(self, entry: object) -> bool:
-        node = _node_of(self._task)
-        return node is entry or getattr(node, "afunc", None) is entry
+        return entry is not None and _node_of(self._task) is entry
+
+    def paused_label(self, position: str) -> str | None:
+        """The label of the call at that position in the task whose question the run resumes."""
+        if self._config["configurable"][CONFIG_KEY_RUNTIME].execution_info.node_attempt > 1:
+            return None
+        callers = (dig(shown.value, "acp", "caller") for shown in _shown(self._enclosing[-1][1]))
+        return next((caller[1] for caller in callers if caller and caller[0] == position), None)
 
     def count_call(self, name: str) -> int:
         """How many calls of that name this attempt at the task has made before."""
@@ -188,6 +221,9 @@ class Parent:
                 channels[key].update([copy(value)])
         return {key: channel.get() for key, channel in channels.items()}
 
+    def resets(self, value: object) -> bool:
+        return _get_overwrite(value)[0]
+
     def keeps_one_write(self, key: str) -> bool:
         return key not in self.keys or isinstance(self.keys[key], LastValue | EphemeralValue)
 
@@ -217,7 +253,8 @@ class Run:
     """
 
     def __init__(self, config: RunnableConfig, *, follows_parent: bool = False) -> None:
-        self._loops = [loop for _, loop in _enclosing(config)]
+        self._enclosing = list(_enclosing(config))
+        self._loops = [loop for _, loop in self._enclosing]
         self._root = self._keeper = self._loops[-1]
         parent = self._loops[:2][-1]
         if follows_parent and not any(":" in part for part in parent.checkpoint_ns):
@@ -236,6 +273,12 @@ class Run:
     @property
     def has_checkpoints(self) -> bool:
         return all(loop.checkpointer for loop in self._loops)
+
+    @property
+    def handles_errors(self) -> bool:
+        """Whether a node around us has an `error_handler`, which would take our exception."""
+        nodes = (loop.nodes.get(task.name) for task, loop in self._enclosing)
+        return any(node and node.error_handler_node for node in nodes)
 
     @property
     def saves_each_step(self) -> bool:
@@ -287,22 +330,23 @@ class Run:
         the one that the root's checkpoint shows. A bare one is older than any question that its
         own run has raised, though a retry of that run finds the question shown.
         """
-        ids = [shown.id for shown in self._shown if _question_id(shown) == question_id]
+        ids = [shown.id for shown in _shown(self._root) if _question_id(shown) == question_id]
         if (by_id := self._resume_by_id) is not None:
             answers = [by_id[i] for i in ids if i in by_id]
         else:
             is_for_it = ids and self._resume is not None and asked_in != self.name
             answers = [self._resume] if is_for_it else []
         self.drop_foreign_answer()
-        configurable = get_config()["configurable"]
-        configurable[CONFIG_KEY_SCRATCHPAD] = replace(
-            configurable[CONFIG_KEY_SCRATCHPAD], resume=answers[:1], get_null_resume=lambda _: None
-        )
+        _set_answers(answers[:1])
+
+    def withdraw_answer(self) -> None:
+        """Make the next `interrupt()` pause, under the id that it had before."""
+        _set_answers([])
 
     def drop_foreign_answer(self) -> None:
         """Keep from `interrupt()` a bare answer that is old, or is to one of our questions."""
         is_bare = self._resume is not None and self._resume_by_id is None
-        is_ours = is_bare and any(map(_question_id, self._shown))
+        is_ours = is_bare and any(map(_question_id, _shown(self._root)))
         if is_ours or not is_bare:
             get_config()["configurable"][CONFIG_KEY_SCRATCHPAD].get_null_resume(True)
         if is_ours:
@@ -321,16 +365,23 @@ class Run:
     def _resume_by_id(self) -> Any:
         return self._root.config["configurable"].get(CONFIG_KEY_RESUME_MAP)
 
-    @property
-    def _shown(self) -> list[Any]:
-        writes = list(self._root.checkpoint_pending_writes)
-        finished = {task for task, channel, _ in writes if not channel.startswith("__")}
-        return [
-            interrupt
-            for task, channel, value in writes
-            if channel == INTERRUPT and task not in finished
-            for interrupt in (value if isinstance(value, Sequence) else [value])
-        ]
+
+def _shown(root: Any) -> list[Any]:
+    writes = list(root.checkpoint_pending_writes)
+    finished = {task for task, channel, _ in writes if not channel.startswith("__")}
+    return [
+        interrupt
+        for task, channel, value in writes
+        if channel == INTERRUPT and task not in finished
+        for interrupt in (value if isinstance(value, Sequence) else [value])
+    ]
+
+
+def _set_answers(answers: list[Any]) -> None:
+    configurable = get_config()["configurable"]
+    configurable[CONFIG_KEY_SCRATCHPAD] = replace(
+        configurable[CONFIG_KEY_SCRATCHPAD], resume=answers, get_null_resume=lambda _: None
+    )
 
 
 def _number(call: str | None) -> int:

@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
 
 from ..agents.provider import ACPProvider
 from .call import Entry
@@ -16,12 +16,11 @@ from .subgraph import build
 from .writes import as_update
 
 
-class ACPNode:
+class ACPNode(Runnable[Any, ACPResult]):
     """Calls an agent like a function, inside a graph or outside one.
 
     It runs the graph of `acp_subgraph`, with the defaults `session="new"` and
-    `permissions="deny"`. Added to a graph as a node, it returns the state update instead, and
-    works in async runs only; `acp_subgraph` works in both.
+    `permissions="deny"`. Added to a graph as a node, it returns the state update instead.
 
     Args:
         agent: A registered name, such as `"codex"`, or a provider.
@@ -36,7 +35,7 @@ class ACPNode:
 
     def __init__(self, agent: str | ACPProvider, **options: Unpack[ACPOptions]) -> None:
         self._graph = build(Spec(agent, options, {"session": "new", "permissions": "deny"}))
-        self.__name__ = self._graph.spec.name
+        self.name = self._graph.spec.name
 
     async def __call__(self, state: Any = None, config: RunnableConfig | None = None) -> ACPResult:
         """Run one turn.
@@ -53,9 +52,17 @@ class ACPNode:
         """
         return await self._run(Awaiting(), state, config)
 
-    def invoke(self, state: Any = None, config: RunnableConfig | None = None) -> ACPResult:
+    async def ainvoke(
+        self, input: Any = None, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> ACPResult:
+        """Run one turn, as a call does."""
+        return await self(input, config)
+
+    def invoke(
+        self, input: Any = None, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> ACPResult:
         """Run one turn as a call does, but block until it ends."""
-        return run_blocking(self._run(Blocking(), state, config))
+        return run_blocking(self._run(Blocking(), input, config))
 
     async def _run(self, io: Effects, state: Any, config: RunnableConfig | None) -> ACPResult:
         task = None

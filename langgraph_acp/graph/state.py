@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
 from langchain_core.messages import AnyMessage
-from langgraph.graph import add_messages
+from langgraph.graph import StateGraph, add_messages
 from typing_extensions import TypedDict, get_type_hints
 
 from ..protocol.values import JSONObject
@@ -32,6 +32,12 @@ def input_fields(schema: type[Any] | None) -> dict[str, Any]:
     return {"messages": Annotated[list[AnyMessage], add_messages]} | {n: hints[n] for n in names}
 
 
+def without_managed(fields: dict[str, Any]) -> dict[str, Any]:
+    """Values such as `RemainingSteps` may be read, but are neither input nor output."""
+    managed = StateGraph(typed_dict("State", fields)).managed
+    return {name: hint for name, hint in fields.items() if name not in managed}
+
+
 class PrivateState(TypedDict, total=False):
     acp_turn: JSONObject | None
     acp_prompt: list[JSONObject] | None  # the `prompt` option, as ACP content
@@ -45,6 +51,7 @@ class TurnState(Stored):
 
     id: str
     session_key: str | None = None
+    default_key: str | None = None
     # While it runs
     pause: str | None = None
     question: JSONObject | None = None

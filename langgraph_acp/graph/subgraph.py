@@ -21,7 +21,7 @@ from .nodes.resolve_prompt import resolve_prompt
 from .nodes.tools import tools
 from .options import ACPOptions
 from .spec import Spec
-from .state import PrivateState, typed_dict
+from .state import PrivateState, typed_dict, without_managed
 
 Body = Callable[[Visit, Any], Coroutine[Any, Any, Any]]
 
@@ -60,7 +60,8 @@ def build(spec: Spec) -> ACPGraph:
     builder: StateGraph[Any, Any, Any, Any] = StateGraph(
         typed_dict("State", spec.state_fields, total=False),
         context_schema=spec.options.get("context_schema"),
-        input_schema=typed_dict("Input", spec.input_fields, total=False),
+        input_schema=typed_dict("Input", without_managed(spec.input_fields), total=False),
+        output_schema=typed_dict("Output", without_managed(spec.state_fields), total=False),
     )
     after_prompt: dict[str, Any] = {"collect": None, "ask": None, "open_session": "turn lost"}
     waits: list[Body] = [ask]
@@ -105,6 +106,7 @@ class _Node(Runnable[Any, Any]):
             return await self._body(visit, state)
         except ACPError as error:
             error.locate(visit.spec.agent_name, call.node)
+            call.entry.tool_writes[:] = state.get("acp_writes") or ()
             if not call.lease.waits_for and (ended := call.lease.let_go_after_failure()):
                 await visit.io.wait(ended)
             raise

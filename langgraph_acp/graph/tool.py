@@ -11,10 +11,12 @@ from ..errors import ACPError
 from .call import Entry
 from .compiled import ACPGraph
 from .effects import Awaiting, Blocking, Effects, run_blocking
+from .internals import Parent, merged_config
 from .messages.content import safe_name
 from .options import ACPOptions
 from .spec import Spec
 from .subgraph import build
+from .turn.toolbox import GOTO
 from .writes import as_commands
 
 if TYPE_CHECKING:
@@ -76,7 +78,7 @@ async def _delegate(graph: ACPGraph, io: Effects, task: str, runtime: Any) -> An
 
     if not task.strip():
         raise ToolException("The task is empty. Say what the agent is to do.")
-    call_id = runtime.tool_call_id if runtime else None
+    call_id, name = runtime.tool_call_id if runtime else None, safe_name(graph.spec.name)
     messages: list[BaseMessage] = [HumanMessage(task)]
     entry = Entry("tool", None, messages, call_id)
     try:
@@ -84,7 +86,12 @@ async def _delegate(graph: ACPGraph, io: Effects, task: str, runtime: Any) -> An
             io, entry, runtime.state if runtime else {"messages": messages}, None
         )
     except ACPError as error:
-        raise ToolException(str(error)) from error
+        parent = Parent.of(merged_config(None))
+        if not (parent and call_id and entry.tool_writes):
+            raise ToolException(str(error)) from error
+        # What its tools wrote before the failure has happened all the same.
+        failure = ToolMessage(str(error), tool_call_id=call_id, name=name, status="error")
+        return [failure, *as_commands(parent, [(k, v) for k, v in entry.tool_writes if k != GOTO])]
     result = call.result
     assert result is not None
     content: Any = result.messages[-1].content or result.message or "(no answer)"
@@ -94,5 +101,5 @@ async def _delegate(graph: ACPGraph, io: Effects, task: str, runtime: Any) -> An
         content = f"{result.message}\n(It stopped short: {result.stop_reason}.)"
     if not (call.parent and call_id and call.writes):
         return content
-    message = ToolMessage(content, tool_call_id=call_id, name=safe_name(graph.spec.name))
-    return [message, *as_commands(call, call.writes)]
+    message = ToolMessage(content, tool_call_id=call_id, name=name)
+    return [message, *as_commands(call.parent, call.writes)]

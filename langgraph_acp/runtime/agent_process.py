@@ -131,7 +131,8 @@ class AgentProcess:
             self._own_servers = [await self._serve_tools()]
 
     async def open(self, target: Target) -> Opened:
-        """
+        """Open the target's session, unless it is open and current.
+
         Raises:
             Obstructed: The session is gone or locked, or the agent lacks the method.
         """

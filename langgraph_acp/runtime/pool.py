@@ -44,7 +44,7 @@ class ACPPool:
     """Owns agents' processes: one for each session, kept warm between turns.
 
     At `max_sessions` it closes idle sessions, oldest first, then parked ones, and then makes
-    callers wait. A closed session loses nothing: its next turn reopens it.
+    callers wait. A closed session's next turn reopens it, if the agent can resume or load one.
 
     Args:
         max_sessions: How many agents may run at once. Only an agent that another's tool or policy

@@ -34,9 +34,11 @@ def in_words(blocks: Sequence[JSONObject]) -> str:
 
 
 def read_messages(value: Any) -> list[BaseMessage]:
+    is_role_and_text = isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str)
+    is_several = isinstance(value, list | tuple) and not is_role_and_text
     try:
-        return convert_to_messages(value if isinstance(value, list) else [value])
-    except (ValueError, NotImplementedError) as error:
+        return convert_to_messages(value if is_several else [value])
+    except (ValueError, TypeError, NotImplementedError) as error:
         raise ACPPromptError(f"Its input cannot be read as messages: {error}") from error
 
 

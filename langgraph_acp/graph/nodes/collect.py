@@ -13,7 +13,7 @@ from ..messages.answer import answer_message, history, result_of
 from ..result import ACPResult
 from ..state import PrivateState, TurnState
 from ..turn.toolbox import GOTO
-from ..writes import check_keys
+from ..writes import HANDOFF, check_keys
 
 
 async def collect(visit: Visit, state: PrivateState) -> Command[Any]:
@@ -55,7 +55,9 @@ async def _output(
 
 
 def _read_update(call: Call, update: object) -> list[tuple[str, Any]]:
-    if isinstance(update, Command) and (call.parent or not update.goto):
+    if isinstance(update, Command) and update.graph and call.parent:
+        return [(HANDOFF, update)]
+    if isinstance(update, Command) and not update.graph and (call.parent or not update.goto):
         writes = [(key, value) for key, value in internals.plain_writes(update)]
         return [*writes, (GOTO, update.goto)] if update.goto else writes
     if update is None or isinstance(update, Mapping):

@@ -18,6 +18,7 @@ async def resolve_prompt(visit: Visit, state: PrivateState) -> dict[str, Any]:
     if call.entry.kind != "tool" or visit.options["output"] != "messages":
         check_keys(call, visit.spec.output_keys)
     turn = TurnState(id=call.identity or digest(info.task_id), session_key=await _key(visit))
+    turn.default_key = call.place if call.position else None
     # Served alone, an abandoned turn may have left its part of the state behind.
     update: dict[str, Any] = {key: None for key, value in state.items() if value}
     if (blocks := await _blocks(visit)) is not None:

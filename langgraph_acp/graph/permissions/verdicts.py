@@ -15,6 +15,7 @@ from ...protocol.transcript import Transcript
 from ...protocol.values import JSONObject, as_object
 from ...runtime.agent_process import AgentProcess
 from ...runtime.turn import Request
+from .. import internals
 from ..effects import Blocking, Effects, run_blocking
 from ..spec import Spec
 from .policy import PermissionRequest, Verdict, read_verdict
@@ -51,9 +52,10 @@ class Judge:
         if not callable(policy):
             return policy
         try:
-            word = await self.spec.call(
-                "permissions", io, deepcopy(self.request(call)), self.runtime
-            )
+            # A judge's verdict on one request must never be replayed for another.
+            with internals.without_checkpoints():
+                request = deepcopy(self.request(call))
+                word = await self.spec.call("permissions", io, request, self.runtime)
         except GraphInterrupt:
             # On resume, its answer would go to whichever request came first.
             raise ACPPermissionError(

@@ -34,7 +34,7 @@ class Binding:
         has_store = options.get("session_store") is not None
         is_findable = turn.session_key is not None or (bool(thread_id) and not is_fan_out)
         is_remembered = turn.session_key is not None or run.saver is not None or has_store
-        shared_key = call.place if turn.session_key is None else turn.session_key
+        shared_key = turn.session_key or turn.default_key or call.place
         self.is_one_off = options["session"] == "new" or not (is_findable and is_remembered)
         self.key = f"{shared_key}@{turn.id}" if self.is_one_off else shared_key
         self.store_key = (thread_id, shared_key) if has_store and is_findable else None

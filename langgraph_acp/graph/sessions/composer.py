@@ -35,7 +35,8 @@ class Composer:
     def blocks(
         self, plan: Plan, history: list[JSONObject], late_notes: list[str]
     ) -> list[JSONObject]:
-        """
+        """The prompt for a plan.
+
         Args:
             history: What a new session must be told of the earlier turns.
             late_notes: What was decided or returned while the agent could not be told.

@@ -39,7 +39,8 @@ def own_namespace(visit: Visit) -> str:
 async def recollect(
     visit: Visit, survey: Survey, composer: Composer, found: Found, plan: Plan
 ) -> list[JSONObject]:
-    """
+    """The earlier turns as prompt blocks, if the plan needs a seed.
+
     Raises:
         ACPSessionError: Earlier turns would be forgotten.
     """

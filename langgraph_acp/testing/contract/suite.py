@@ -41,6 +41,7 @@ class Result:
 def check(
     agent: str | ACPProvider,
     name: str,
+    /,
     *,
     prompts: Prompts | None = None,
     **options: Unpack[ACPOptions],
