@@ -64,15 +64,43 @@ def test_a_sent_task_is_a_fan_out():
     assert probe.seen[0].is_fan_out
 
 
-async def test_a_task_tells_which_runnable_or_function_is_its_node():
-    async def function(state, config):
-        seen.append([Parent.of(config).runs_as_node(node) for node in (function, runnable)])
+@pytest.mark.parametrize(
+    ("wrap", "is_its_node"),
+    [
+        (lambda runnable: runnable, True),
+        (lambda runnable: runnable.with_config(tags=["wrapped"]).with_retry(), True),
+        (lambda runnable: RunnableLambda(dict) | runnable, True),
+        (lambda runnable: runnable | RunnableLambda(lambda _: {}), False),
+        (lambda runnable: lambda state: runnable.invoke(state), False),
+    ],
+    ids=["bare", "wrapped", "last in a pipe", "first in a pipe", "called"],
+)
+def test_a_task_tells_which_runnable_is_its_node(wrap, is_its_node):
+    probe = Probe(lambda config: Parent.of(config).runs_as_node(runnable))
+    runnable = RunnableLambda(probe)
+    say(embed(wrap(runnable)), "hi")
 
-    seen, runnable = [], RunnableLambda(function).with_config(tags=["wrapped"])
-    for node in (function, runnable):
-        await embed(node).ainvoke({"messages": []}, thread())
+    assert probe.seen == [is_its_node]
 
-    assert [seen[0], seen[1][1]] == [[True, False], True]
+
+async def test_a_config_leads_through_the_guard_of_a_timeout():
+    async def node(state, config):
+        seen.append(Parent.of(config).node)
+
+    seen = []
+    await embed(node, timeout=600).ainvoke({"messages": []}, thread())
+
+    assert seen == ["agent"]
+
+
+def test_a_message_that_is_marked_as_streamed_is_not_sent_again():
+    def node(state, config):
+        internals.mark_as_streamed(config, ["old"])
+        return {"messages": [AIMessage("a", id="old"), AIMessage("b", id="new")]}
+
+    chunks = embed(node).stream({"messages": []}, thread(), stream_mode="messages")
+
+    assert [message.id for message, _ in chunks] == ["new"]
 
 
 def test_the_path_is_the_namespace_without_the_attempt():

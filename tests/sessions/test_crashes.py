@@ -46,7 +46,8 @@ VICTIMS = """
         if (pid := os.fork()) == 0:
             victim(*json.loads(line))
             sys.exit()
-        print(f"{number} ended", os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        print(f"{number} ended {status}")  # in one write, or the test could read half of it
 """
 
 
