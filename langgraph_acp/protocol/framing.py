@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Callable
 
+from pydantic_core import from_json
+
 from ..errors import ACPOutputError
 from .values import JSONObject
 
@@ -44,13 +46,21 @@ class FrameReader:
             return []
         lines, _, self._partial = self._partial.rpartition(b"\n")
         frames = []
-        for line in lines.decode(errors="replace").split("\n"):
+        for line in lines.split(b"\n"):
             try:
-                frame, _ = _parse(line if line[:1] == "{" else _DECORATION.sub("", line, count=1))
-            except (ValueError, RecursionError):
-                frame = None
+                frame = from_json(line)  # much faster than `json`
+            except ValueError:
+                frame = _read_untidy(line)
             if type(frame) is dict and frame.get("jsonrpc") == "2.0":
                 frames.append(frame)
             elif line.strip():
-                self._on_noise(line)
+                self._on_noise(line.decode(errors="replace"))
         return frames
+
+
+def _read_untidy(line: bytearray) -> object:
+    """Agents send what strict JSON forbids: half of an emoji, or a frame amid terminal codes."""
+    try:
+        return _parse(_DECORATION.sub("", line.decode(errors="replace"), count=1))[0]
+    except (ValueError, RecursionError):
+        return None
