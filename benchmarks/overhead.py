@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from statistics import median
 
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -78,15 +79,24 @@ def _bytes_in(value):
     return len(value) if isinstance(value, bytes) else 0
 
 
-def import_time():
-    def side(module):
-        script = f"import time; t = time.process_time(); import {module}; "
-        script += "print(time.process_time() - t)"
-        return lambda _: float(subprocess.check_output([sys.executable, "-c", script], env=env))
+# Ours includes theirs, so one interpreter times both, and the machine's noise is common to them.
+_IMPORTS = """
+from time import process_time
+start = process_time()
+import langgraph.graph
+theirs = process_time() - start
+import langgraph_acp
+print(process_time() - start, theirs)
+"""
 
+
+def import_time():
     with tempfile.TemporaryDirectory() as cache:  # both sides get bytecode, as after an install
         env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
-        side("langgraph_acp")(0)
-        a, b, ratio = side_by_side(side("langgraph_acp"), side("langgraph.graph"), 11)
+        runs = [
+            subprocess.check_output([sys.executable, "-c", _IMPORTS], env=env) for _ in range(12)
+        ]
+    pairs = [[*map(float, run.split())] for run in runs[1:]]  # the first one compiled
+    a, b = map(median, zip(*pairs, strict=True))
     against = f"{ms(b)}, `import langgraph.graph`"
-    yield at_most(1.15, "`import langgraph_acp`", ms(a), against, ratio)
+    yield at_most(1.15, "`import langgraph_acp`", ms(a), against, median(x / y for x, y in pairs))
