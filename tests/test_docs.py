@@ -32,7 +32,9 @@ def runnable_blocks(page):
 
 @pytest.mark.parametrize("page", [*filter(runnable_blocks, PAGES)], ids=lambda page: page.name)
 def test_the_code_runs(page, host, workdir):
-    assert host(f"BLOCKS = {runnable_blocks(page)!r}\n{RUNNER}", cwd=workdir).result() is True
+    reader = host(f"BLOCKS = {runnable_blocks(page)!r}\n{RUNNER}", cwd=workdir)
+    reader.send("y")  # for a block that asks
+    assert reader.result() is True
 
 
 def test_links_lead_to_files_and_headings():
