@@ -37,10 +37,11 @@ class History:
 
     def new_input(self):
         a, b, c = (f"c{next(self.numbers)}" for _ in range(3))
-        self.approved &= set(self.agent.ran)  # an approval ends with its turn
         (self.agent.folder / "crashed").unlink(missing_ok=True)
         text = f"[[run {a}]] [[crash-once 1]] [[run& {b}]] [[run& {c}]]"
         self._note(lambda: say(self.graph, text, **self.run))
+        # An approval ends with its turn. Only now has the agent logged all that ran in that turn.
+        self.approved &= set(self.agent.ran)
 
     def approve(self):
         self._answer(APPROVE)
