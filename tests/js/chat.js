@@ -75,6 +75,12 @@ function shows(text) {
   return messages.some((m) => m.text === text) || questions.some((q) => q.args.command === text);
 }
 
+// The hook can show a question before the server has stored it and will take an answer.
+async function stored() {
+  const status = async () => (await (await fetch(`${apiUrl}/threads/${threadId}`)).json()).status;
+  while ((await status()) === "busy");
+}
+
 async function play(step) {
   renders = [];
   const begun = begin(step);
@@ -83,6 +89,8 @@ async function play(step) {
     writeFileSync(step.touch, "");
   }
   await begun;
+  await until(step.until, () => shows(step.until));
+  await stored();
   await until(step.until, () => shows(step.until) && !renders.at(-1).isLoading);
   return renders;
 }
