@@ -130,8 +130,8 @@ class Turn:
 
     def abandon(self):
         for request_id, reply in list(self.open_requests.items()):
+            reply.put(Abandoned())  # first, or the client's reply to the cancel could get ahead
             self.wire.send(method="$/cancel_request", params={"requestId": request_id})
-            reply.put(Abandoned())
 
     def request(self, method, params):
         """Send a request, and return the whole frame that answers it."""
