@@ -37,6 +37,8 @@ class Codex(StdioACPProvider):
         env = {**launch.env, "INITIAL_AGENT_MODE": "read-only"}
         config = json_variable(env, "CODEX_CONFIG")
         config["thread_unload_delay_secs"] = 0  # so that close frees the lock at once
+        # A snapshot copies every variable, keys too, to a file that any user may read.
+        config["features"] = as_object(config.get("features")) | {"shell_snapshot": False}
         instructions = None
         if not setup.trust_workspace:
             folders = (setup.cwd, *setup.additional_dirs)
@@ -52,6 +54,8 @@ class Codex(StdioACPProvider):
             env=env | {"CODEX_CONFIG": json.dumps(config)},
             instructions=instructions,
             session_params={"_meta": {"mcpStartupAwaitTimeoutMs": 10_000}},
+            # Else a second thread reads the prompt to name the session, with none of our settings.
+            session_title="LangGraph",
         )
 
     def read_call(self, fields: JSONObject) -> ToolCall:

@@ -63,6 +63,7 @@ class Launch:
     env: Mapping[str, str] = field(repr=False)  # the whole environment
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     session_params: JSONObject = field(default_factory=dict)  # for every new, resume, load and fork
+    session_title: str | None = None  # for a new or forked session, so that the agent makes none
     instructions: str | None = field(default=None, repr=False)  # goes ahead of the system prompt
     has_system_prompt: bool = False  # the command or its variables carry `setup.system_prompt`
     downloads: bool = False  # the command may first fetch the program, as `npx` does

@@ -289,6 +289,9 @@ class AgentProcess:
         self.session_id = self.inbox.session_id = session_id
         self._is_session_open, self.turn = True, None
         self.settings.read(result)
+        if self.launch.session_title and not is_reopened and "title" in self.capabilities.session:
+            naming = {"sessionId": session_id, "title": self.launch.session_title}
+            await self._request("session/set_title", naming, "name the session", ACPSessionError)
 
     async def _request(
         self, method: str, params: JSONObject, doing: str, kind: type[ACPError]

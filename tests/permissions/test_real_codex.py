@@ -3,7 +3,7 @@
 import pytest
 
 from langgraph_acp import ACPAgentCapabilityError, PermissionPolicy, PermissionRule
-from tests.graphs import answer, say
+from tests.graphs import answer, say, thread
 from tests.permissions.lab_tools import patches, write
 from tests.permissions.person import APPROVE, reply, shown
 
@@ -79,6 +79,21 @@ def test_a_key_alone_signs_it_in_and_is_not_written_down(real, lab, pool, monkey
     assert holders() == []
     pool.close()
     assert holders() == []
+
+
+def test_it_keeps_no_copy_of_its_variables_and_starts_no_thread_of_its_own(real, lab, pool):
+    graph = real("codex")
+
+    say(graph, "[[run echo new]]")
+    after_one = graph.get_state(thread()).config
+    pool.close()
+    say(graph, "[[run echo resumed]]")
+    graph.invoke({"messages": "[[run echo forked]]"}, after_one)
+    pool.close()
+
+    assert len(lab.model.requests) == 6  # a call and an answer for each turn
+    # It deletes a copy when the thread ends, but leaves the folder.
+    assert not (lab.home / ".codex/shell_snapshots").exists()
 
 
 @pytest.mark.parametrize("mime_type", ["application/pdf", "image/bmp"])
