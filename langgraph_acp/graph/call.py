@@ -4,7 +4,7 @@ None of this is stored. A resumed run makes a new `Call`, and finds the rest in 
 """
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,23 +13,18 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.config import get_config
-from langgraph.runtime import Runtime, get_runtime
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
-from ..errors import ACPPromptError
 from ..protocol.values import JSONObject, digest
 from ..runtime.pool import PoolState
 from . import internals
-from .effects import Awaiting, Blocking, Effects
-from .messages.content import read_messages, safe_name
+from .effects import Effects
+from .messages.content import safe_name
 from .result import ACPResult
 from .sessions.binding import Binding
 from .sessions.lease import Lease
 from .sessions.record import Record
-from .spec import Spec, check_type
-from .state import TurnState
+from .spec import Spec
+from .user_state import comparable
 
 _lender: ContextVar["Call | None"] = ContextVar("acp_lender", default=None)
 
@@ -148,92 +143,10 @@ class Call:
             self.place += f"/{self.label}"
         elif not self.is_node:
             # Calls may start in another order when the task runs again, so input tells them apart.
-            given = digest([self.spec.name, _comparable(self.input)])
+            given = digest([self.spec.name, comparable(self.input)])
             self.label = f"{given}#{parent.count_call(given)}"
             ordinal = parent.count_call(self.spec.name)
             self.place += f"/{self.spec.name}#{ordinal + 1}" if ordinal else f"/{self.spec.name}"
             self.position = digest([parent.task_id, self.place])
         if parent.is_fan_out:
             self.place += f":{parent.task_id}"
-
-
-class Visit:
-    """One run of one of our nodes."""
-
-    def __init__(self, config: RunnableConfig, *, is_async: bool) -> None:
-        self.config = config
-        self.call: Call = config["configurable"][internals.CALL_KEY]
-        self.spec = self.call.spec
-        self.options = self.spec.options
-        self.run = internals.Run(config, follows_parent="session_key" not in self.options)
-        self.io: Effects = Awaiting() if is_async else Blocking(self.run.ends)
-        self.runtime: Runtime[Any] = get_runtime()
-
-    @property
-    def can_pause(self) -> bool:
-        can_return_interrupt = self.call.parent is not None or self.call.entry.kind == "graph"
-        return self.run.has_checkpoints and can_return_interrupt
-
-    def state(self) -> Any:
-        """The state as the user's own functions expect it: the parent's, or else ours."""
-        if not self.call.is_alone:
-            return self.call.input
-        values = internals.read_state(get_config(), list(self.spec.state_fields))
-        schema = self.options.get("state_schema")
-        if schema and (dataclasses.is_dataclass(schema) or issubclass(schema, BaseModel)):
-            return schema(**{key: values[key] for key in field_names(schema) if key in values})
-        return values
-
-    def messages(self) -> list[BaseMessage]:
-        if self.call.entry.task is not None:
-            return self.call.entry.task
-        call = self.call
-        state = internals.read_state(self.config, ["messages"]) if call.is_alone else call.input
-        try:
-            return read_messages(as_mapping(state).get("messages") or [])
-        except ACPPromptError:
-            if "prompt" in self.options:  # then the state need not hold a conversation
-                return []
-            raise
-
-    async def resolve(self, option: str) -> Any:
-        value = self.options.get(option)
-        if option not in self.spec.takes_runtime:
-            return value
-        value = await self.spec.call(option, self.io, self.state(), self.runtime)
-        if value is not None:
-            check_type(option, value)
-        return value
-
-    async def binding(self, turn: TurnState) -> Binding:
-        """The turn's binding, locked for the rest of the call."""
-        call = self.call
-        if call.binding is None:
-            call.binding = Binding(call, self.run, turn)
-            await call.binding.lock(self.io)
-        return call.binding
-
-
-def _comparable(value: object) -> object:
-    """A value as plain data, without the ids and addresses that differ from run to run."""
-    if isinstance(value, BaseMessage):
-        return [value.type, value.name, value.content]
-    if isinstance(value, Mapping | BaseModel) or dataclasses.is_dataclass(value):
-        return {str(key): _comparable(item) for key, item in as_mapping(value).items()}
-    if isinstance(value, list | tuple):
-        return [*map(_comparable, value)]
-    return to_jsonable_python(value, bytes_mode="hex", fallback=lambda odd: type(odd).__name__)
-
-
-def field_names(schema: type[Any]) -> list[str]:
-    if issubclass(schema, BaseModel):
-        return list(schema.model_fields)
-    return [field.name for field in dataclasses.fields(schema)]
-
-
-def as_mapping(state: object) -> Mapping[str, Any]:
-    if isinstance(state, Mapping):
-        return state
-    if isinstance(state, BaseModel) or dataclasses.is_dataclass(state):
-        return {name: getattr(state, name) for name in field_names(type(state))}
-    return {"messages": state}  # as in `Send("agent", "Review this")`

@@ -10,7 +10,6 @@ from langgraph.graph.state import CompiledStateGraph
 from ..agents.provider import ACPProvider
 from ..errors import ACPError
 from . import internals
-from .call import Visit
 from .compiled import ACPGraph
 from .effects import run_blocking
 from .nodes.ask import ask
@@ -22,6 +21,7 @@ from .nodes.tools import tools
 from .options import ACPOptions
 from .spec import Spec
 from .state import PrivateState, typed_dict, without_managed
+from .visit import Visit
 
 Body = Callable[[Visit, Any], Coroutine[Any, Any, Any]]
 

@@ -7,10 +7,10 @@ from pydantic import ValidationError
 
 from ...protocol.scrubbing import Scrubber
 from ...protocol.values import JSONObject
-from ..call import Visit
 from ..permissions.approvals import report_decision, report_input
 from ..permissions.questions import answer_type
 from ..state import PrivateState, TurnState
+from ..visit import Visit
 
 
 async def ask(visit: Visit, state: PrivateState) -> dict[str, Any]:

@@ -7,12 +7,13 @@ from langgraph.types import Command
 
 from ...errors import ACPOutputError
 from .. import internals
-from ..call import Call, Visit
+from ..call import Call
 from ..effects import Effects
 from ..messages.answer import answer_message, history, result_of
 from ..result import ACPResult
 from ..state import PrivateState, TurnState
 from ..turn.toolbox import GOTO
+from ..visit import Visit
 from ..writes import HANDOFF, check_keys
 
 

@@ -11,7 +11,7 @@ from ...runtime import loop
 from ...runtime.agent_process import AgentProcess, Opened, Target
 from ...runtime.failures import Obstructed
 from ...runtime.slot import Slot
-from ..call import Prepared, Visit
+from ..call import Prepared
 from ..messages import notes
 from ..messages.content import text_block
 from ..permissions.approvals import due_notes
@@ -25,6 +25,7 @@ from ..sessions.session_setup import resolve_setup, system_digest
 from ..sessions.survey import Survey, this_host
 from ..state import PrivateState, TurnState
 from ..turn.broadcast import announce
+from ..visit import Visit
 
 _OVERTAKEN_KEPT = 64
 

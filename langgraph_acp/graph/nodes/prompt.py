@@ -6,7 +6,7 @@ from langgraph.types import Command
 
 from ...protocol.transcript import Transcript, replayed
 from ...runtime.turn import Turn
-from ..call import Prepared, Visit
+from ..call import Prepared
 from ..permissions.approvals import keep_reply_for_later
 from ..sessions.binding import Binding
 from ..sessions.seen import id_prefix
@@ -15,6 +15,7 @@ from ..turn.broadcast import announce
 from ..turn.exchange import Exchange
 from ..turn.progress import Progress
 from ..turn.relay import deliver_results
+from ..visit import Visit
 from .open_session import prepare
 
 # A blocked event loop would never finish its save, so the wait has an end.

@@ -6,9 +6,10 @@ from langchain_core.runnables import Runnable
 
 from ...errors import ACPOptionError, ACPPromptError
 from ...protocol.values import JSONObject, digest
-from ..call import Visit, as_mapping
 from ..messages.content import message_blocks, prompt_messages
 from ..state import PrivateState, TurnState
+from ..user_state import as_mapping
+from ..visit import Visit
 from ..writes import check_keys
 
 

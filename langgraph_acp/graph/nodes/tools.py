@@ -3,21 +3,20 @@
 Each call is a task of its own, so one that has finished does not run again when another interrupts.
 """
 
-import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.messages import ToolCall
 from langgraph.types import Command
-from pydantic import BaseModel
 
 from ...errors import ACPOutputError
 from ...protocol.scrubbing import Scrubber
 from ...protocol.values import JSONObject
 from .. import internals
-from ..call import Call, Visit, field_names
+from ..call import Call
 from ..sessions.session_setup import resolve_setup
 from ..turn.toolbox import GOTO, read_outcome
+from ..user_state import with_changes
+from ..visit import Visit
 from ..writes import check_keys
 
 
@@ -66,12 +65,4 @@ def _state_for_tools(visit: Visit) -> object:
     """The parent's state, with what the turn's earlier tools wrote to it."""
     state, parent = visit.state(), visit.call.parent
     writes = internals.read_state(visit.config, ["acp_writes"]).get("acp_writes")
-    if not parent or not writes:
-        return state
-    changes = parent.preview(writes)
-    if isinstance(state, BaseModel):
-        return state.model_copy(update=changes)
-    if dataclasses.is_dataclass(state) and not isinstance(state, type):
-        fields = field_names(type(state))  # a node's input may be only a part of the state
-        return dataclasses.replace(state, **{k: v for k, v in changes.items() if k in fields})
-    return {**state, **changes} if isinstance(state, Mapping) else state
+    return with_changes(state, parent.preview(writes)) if parent and writes else state

@@ -12,12 +12,12 @@ from ...protocol.permission_options import approval, rejection
 from ...protocol.tool_calls import ToolCall
 from ...protocol.transcript import describe
 from ...protocol.values import JSONObject, digest
-from ..call import Visit
 from ..messages import notes
 from ..sessions.binding import Binding
 from ..state import TurnState
 from ..turn.broadcast import announce
 from ..turn.progress import Held, Progress
+from ..visit import Visit
 from .questions import approval_question, elicitation_question, shown_args
 from .verdicts import Judge
 

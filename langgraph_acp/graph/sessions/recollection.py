@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from langchain_core.messages import AIMessage, HumanMessage
 
 from ...protocol.values import JSONObject
-from ..call import Visit
 from ..messages.content import answer_content, attributed
 from ..state import TurnState
+from ..visit import Visit
 from .composer import Composer
 from .decision import Found, Plan, lost
 from .record import Record

@@ -13,8 +13,8 @@ from ...agents.provider import SessionSetup
 from ...errors import ACPOptionError
 from ...protocol.settings import Value
 from ...protocol.values import digest
-from ..call import Visit
 from ..options import Folder
+from ..visit import Visit
 from .mcp_servers import declare_servers
 
 

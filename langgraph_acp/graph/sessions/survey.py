@@ -9,8 +9,8 @@ import psutil
 
 from ...errors import ACPSessionError
 from ...protocol.values import digest
-from ..call import Visit
 from ..state import TurnState
+from ..visit import Visit
 from .binding import Binding
 from .composer import Composer
 from .decision import Found, Standing

@@ -17,8 +17,8 @@ from langgraph.errors import GraphInterrupt
 from ...protocol.transcript import Event
 from ...protocol.values import JSONObject
 from .. import internals
-from ..call import Visit
 from ..messages.content import in_words, safe_name, text_block
+from ..visit import Visit
 
 
 def announce(visit: Visit, event: Event) -> None:

@@ -8,13 +8,13 @@ from ...protocol.connection import RPCError
 from ...protocol.usage import Usage
 from ...protocol.values import JSONObject, as_text
 from ...runtime.failures import explain
-from ..call import Visit
 from ..messages import notes
 from ..messages.answer import answer_message, usage_message
 from ..messages.response_format import Misfit
 from ..sessions.binding import Binding
 from ..sessions.session_setup import system_digest
 from ..state import TurnState
+from ..visit import Visit
 from .broadcast import Broadcast, announce
 from .progress import Progress
 

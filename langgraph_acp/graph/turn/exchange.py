@@ -12,12 +12,12 @@ from ...protocol.transcript import Event
 from ...protocol.values import JSONObject, as_object
 from ...runtime.turn import PromptEnded, Request
 from .. import internals
-from ..call import Visit
 from ..messages.answer import step_messages
 from ..messages.content import text_block
 from ..permissions.approvals import Approvals
 from ..sessions.binding import Binding
 from ..state import TurnState
+from ..visit import Visit
 from .broadcast import Broadcast
 from .conclusion import Conclusion
 from .progress import Held, Progress
