@@ -3,8 +3,7 @@
 None of this is stored. A resumed run makes a new `Call`, and finds the rest in the checkpointer.
 """
 
-import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,7 +12,9 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command
 
+from ..errors import ACPOutputError
 from ..protocol.values import JSONObject, digest
 from ..runtime.pool import PoolState
 from . import internals
@@ -24,6 +25,7 @@ from .sessions.binding import Binding
 from .sessions.lease import Lease
 from .sessions.record import Record
 from .spec import Spec
+from .update import Update
 from .user_state import comparable
 
 _lender: ContextVar["Call | None"] = ContextVar("acp_lender", default=None)
@@ -37,7 +39,6 @@ class Entry:
     callee: object  # what a parent would have added as its node
     task: list[BaseMessage] | None = None  # what to send, where that is not the state's messages
     tool_call_id: str | None = None
-    tool_writes: list[Any] = dataclasses.field(default_factory=list)  # left here by a failed turn
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class Call:
         is_node: Whether we are that graph's node, rather than called from inside one.
         place: The default key of the binding.
         prepared: What `open_session` leaves for `prompt`.
-        result: What `collect` leaves for the entry point, with `writes`.
+        result: What `collect` leaves for the entry point.
+        update: Likewise. After a failure, it is what the turn's tools wrote.
     """
 
     def __init__(self, spec: Spec, entry: Entry, state: object, config: RunnableConfig) -> None:
@@ -82,7 +84,7 @@ class Call:
         self.binding: Binding | None = None
         self.prepared: Prepared | None = None
         self.result: ACPResult | None = None
-        self.writes: list[tuple[str, Any]] = []
+        self.update = Update()
         self.done: Future[None] = Future()
         self._lender = _lender.get()
 
@@ -101,6 +103,25 @@ class Call:
         options = self.spec.options
         is_read = callable(options["output"]) or self.entry.kind == "function"
         return is_read or options["output_mode"] == "full_history"
+
+    def check_keys(self, keys: Iterable[str]) -> None:
+        """LangGraph would drop a write to a key that the state lacks, without a word."""
+        if self.parent and (self.is_node or self.entry.kind == "tool"):
+            known, owner = self.parent.keys, "the parent's state"
+        elif self.is_alone:
+            known, owner = self.spec.state_fields, "`state_schema`"
+        else:
+            return
+        if missing := [key for key in keys if key not in known]:
+            raise ACPOutputError(
+                f"It writes to the key {missing[0]!r}, which {owner} lacks. Add the key there, or "
+                "change what `output` or the tool writes."
+            )
+
+    def output(self) -> dict[str, Any] | Command[Any]:
+        """What the turn wrote, for a parent."""
+        assert self.parent is not None
+        return self.update.as_output(self.parent, is_node=self.is_node)
 
     def lenders(self) -> Iterator["Call"]:
         """The calls that wait for this one, since it runs in their tool or policy."""

@@ -14,8 +14,8 @@ from . import internals
 from .call import Call, Entry
 from .effects import Awaiting, Blocking, Effects, RunLeft, run_blocking
 from .nodes.collect import gather
+from .result import ACPResult
 from .spec import Spec
-from .writes import as_update
 
 # A turn takes two steps for each question and round of tools, and its timeouts bound it.
 _NO_RECURSION_LIMIT = 10**9
@@ -32,7 +32,7 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if self._is_node(config):
             yield self.invoke(input, config)
             return
-        call = run_blocking(self._new_call(Blocking(), Entry("graph", self), input, config))
+        call = run_blocking(self.new_call(Blocking(), Entry("graph", self), input, config))
         with _running(call, config) as inner_config:
             yield from super().stream(_inner_input(call), inner_config, **kwargs)
 
@@ -42,7 +42,7 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if self._is_node(config):
             yield await self.ainvoke(input, config)
             return
-        call = await self._new_call(Awaiting(), Entry("graph", self), input, config)
+        call = await self.new_call(Awaiting(), Entry("graph", self), input, config)
         with _running(call, config) as inner_config:
             chunks = super().astream(_inner_input(call), inner_config, **kwargs)
             async with aclosing(cast(AsyncGenerator[Any, None], chunks)):
@@ -59,11 +59,17 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
             return await super().ainvoke(input, config, **kwargs)
         return await self._update(Awaiting(), input, config, kwargs)
 
-    async def run_turn(
-        self, io: Effects, entry: Entry, state: Any, config: RunnableConfig | None, **kwargs: Any
+    async def new_call(
+        self, io: Effects, entry: Entry, state: Any, config: RunnableConfig | None
     ) -> Call:
-        """Run to the end, and return the call with its `result` and `writes`."""
-        call = await self._new_call(io, entry, state, config)
+        call = Call(self.spec, entry, state, internals.merged_config(self.config, config))
+        await call.take_up_paused_call(io)
+        return call
+
+    async def run_turn(
+        self, io: Effects, call: Call, config: RunnableConfig | None, **kwargs: Any
+    ) -> ACPResult:
+        """Run to the end. What the turn writes is left in `call.update`."""
         try:
             with _running(call, config) as inner_config:
                 quiet: dict[str, Any] = kwargs | {"stream_mode": []}
@@ -75,13 +81,15 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
             for other in list(call.parent.calls_in_task if call.parent and io.is_async else ()):
                 await io.wait(other)
             raise
-        return call
+        assert call.result is not None
+        return call.result
 
     async def _update(
         self, io: Effects, state: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
     ) -> Any:
-        call = await self.run_turn(io, Entry("graph", self), state, config, **kwargs)
-        update = as_update(call, call.writes)
+        call = await self.new_call(io, Entry("graph", self), state, config)
+        await self.run_turn(io, call, config, **kwargs)
+        update = call.output()
         return GraphOutput(value=update, interrupts=()) if kwargs.get("version") == "v2" else update
 
     async def _gather_saved(self, call: Call, io: Effects) -> None:
@@ -95,19 +103,12 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
         await gather(call, io, saved.checkpoint["channel_values"])
 
     def _is_node(self, config: RunnableConfig | None) -> bool:
-        parent = internals.Parent.of(internals.merged_config(config))
+        parent = _parent(config)
         return parent is not None and parent.runs_as_node(self)
 
     def _returns_update(self, config: RunnableConfig | None, kwargs: dict[str, Any]) -> bool:
-        is_nested = internals.Parent.of(internals.merged_config(config)) is not None
+        is_nested = _parent(config) is not None
         return is_nested and kwargs.get("stream_mode", "values") == "values"
-
-    async def _new_call(
-        self, io: Effects, entry: Entry, state: Any, config: RunnableConfig | None
-    ) -> Call:
-        call = Call(self.spec, entry, state, internals.merged_config(self.config, config))
-        await call.take_up_paused_call(io)
-        return call
 
 
 @contextmanager
@@ -131,6 +132,10 @@ def _running(call: Call, config: RunnableConfig | None) -> Iterator[RunnableConf
         call.close(is_cancelled=is_cancelled)
         if call.parent:
             call.parent.calls_in_task.discard(call.done)
+
+
+def _parent(config: RunnableConfig | None) -> internals.Parent | None:
+    return internals.Parent.of(internals.merged_config(config))
 
 
 def _inner_input(call: Call) -> Any:

@@ -13,7 +13,6 @@ from .options import ACPOptions
 from .result import ACPResult
 from .spec import Spec
 from .subgraph import build
-from .writes import as_update
 
 
 class ACPNode(Runnable[Any, ACPResult]):
@@ -70,6 +69,7 @@ class ACPNode(Runnable[Any, ACPResult]):
             task = prompt_messages(state)
             state = {"messages": task}
         entry = Entry("function", self, task)
-        call = await self._graph.run_turn(io, entry, {} if state is None else state, config)
-        outcome: Any = as_update(call, call.writes) if call.is_node else call.result
+        call = await self._graph.new_call(io, entry, {} if state is None else state, config)
+        result = await self._graph.run_turn(io, call, config)
+        outcome: Any = call.output() if call.is_node else result
         return outcome  # type: ignore[no-any-return]

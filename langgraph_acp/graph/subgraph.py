@@ -106,7 +106,7 @@ class _Node(Runnable[Any, Any]):
             return await self._body(visit, state)
         except ACPError as error:
             error.locate(visit.spec.agent_name, call.node)
-            call.entry.tool_writes[:] = state.get("acp_writes") or ()
+            call.update = visit.tools_update()
             if not call.lease.waits_for and (ended := call.lease.let_go_after_failure()):
                 await visit.io.wait(ended)
             raise

@@ -11,13 +11,11 @@ from ..errors import ACPError
 from .call import Entry
 from .compiled import ACPGraph
 from .effects import Awaiting, Blocking, Effects, run_blocking
-from .internals import Parent, merged_config
 from .messages.content import safe_name
 from .options import ACPOptions
 from .spec import Spec
 from .subgraph import build
-from .turn.toolbox import GOTO
-from .writes import as_commands
+from .update import Update
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -80,26 +78,22 @@ async def _delegate(graph: ACPGraph, io: Effects, task: str, runtime: Any) -> An
         raise ToolException("The task is empty. Say what the agent is to do.")
     call_id, name = runtime.tool_call_id if runtime else None, safe_name(graph.spec.name)
     messages: list[BaseMessage] = [HumanMessage(task)]
-    entry = Entry("tool", None, messages, call_id)
+    state = runtime.state if runtime else {"messages": messages}
+    call = await graph.new_call(io, Entry("tool", None, messages, call_id), state, None)
     try:
-        call = await graph.run_turn(
-            io, entry, runtime.state if runtime else {"messages": messages}, None
-        )
+        result = await graph.run_turn(io, call, None)
     except ACPError as error:
-        parent = Parent.of(merged_config(None))
-        if not (parent and call_id and entry.tool_writes):
+        if not (call.parent and call_id and call.update.writes):
             raise ToolException(str(error)) from error
         # What its tools wrote before the failure has happened all the same.
         failure = ToolMessage(str(error), tool_call_id=call_id, name=name, status="error")
-        return [failure, *as_commands(parent, [(k, v) for k, v in entry.tool_writes if k != GOTO])]
-    result = call.result
-    assert result is not None
+        return [failure, *Update(call.update.writes).as_commands(call.parent)]
     content: Any = result.messages[-1].content or result.message or "(no answer)"
     if graph.spec.response_format:
         content = json.dumps(to_jsonable_python(result.structured_response), ensure_ascii=False)
     elif result.stop_reason != "end_turn":
         content = f"{result.message}\n(It stopped short: {result.stop_reason}.)"
-    if not (call.parent and call_id and call.writes):
+    if not (call.parent and call_id and call.update):
         return content
     message = ToolMessage(content, tool_call_id=call_id, name=name)
-    return [message, *as_commands(call.parent, call.writes)]
+    return [message, *call.update.as_commands(call.parent)]

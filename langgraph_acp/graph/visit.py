@@ -15,6 +15,7 @@ from .messages.content import read_messages
 from .sessions.binding import Binding
 from .spec import check_type
 from .state import TurnState
+from .update import Update
 from .user_state import as_mapping, in_schema
 
 
@@ -51,6 +52,10 @@ class Visit:
             if "prompt" in self.options:  # then the state need not hold a conversation
                 return []
             raise
+
+    def tools_update(self) -> Update:
+        """What the turn's tools have written so far, which the parent does not have yet."""
+        return Update.load(internals.read_state(self.config, ["acp_writes"]).get("acp_writes"))
 
     async def resolve(self, option: str) -> Any:
         value = self.options.get(option)

@@ -9,7 +9,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.managed import RemainingSteps
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command, Overwrite, RetryPolicy, Send
@@ -159,19 +159,43 @@ def test_the_output_can_hand_off_to_an_outer_graph(pool):
     assert say(builder.add_edge(START, "team").compile(), "go")["notes"] == ["help", "helped"]
 
 
+def test_a_hand_off_does_not_drop_what_the_tools_wrote(pool):
+    fake, saver = FakeAgent([[CallTool("note", {"text": "kept"}), "help"]]), InMemorySaver()
+
+    def outer(output):
+        agent = acp_subgraph(fake, tools=[note], output=output, pool=pool)
+        return embed(embed(agent, False, state=Notes), saver, name="team", state=Notes)
+
+    with pytest.raises(ACPOutputError, match=r"tools wrote \(notes\).*next node"):
+        say(outer(lambda _: Command(graph=Command.PARENT, goto=END)), "go")
+
+    state = outer(lambda result: {"notes": [result.message]}).invoke(None, thread())
+    assert (state["notes"], len(fake.prompts)) == (["kept", "help"], 1)
+
+
 def test_a_write_after_an_overwrite_counts(pool):
     fake = FakeAgent([[CallTool("note", {"text": text}) for text in ("", "new")]])
     graph = embed(acp_subgraph(fake, tools=[note], pool=pool), state=Notes)
     assert graph.invoke({"messages": "go", "notes": ["old"]}, thread())["notes"] == ["new"]
 
 
-def test_a_failed_subagents_writes_are_kept(pool):
-    fake = FakeAgent([[CallTool("note", {"text": "saved"}), Fail("then it broke")]])
-    graph = embed(ToolNode([acp_tool(fake, tools=[note], pool=pool)]), state=Notes)
+@pytest.mark.parametrize(
+    ("failure", "said"),
+    [(Fail("then it broke"), "then it broke"), (CallTool("stray", {}), "'nowhere'")],
+    ids=["in the agent", "in a tool"],
+)
+def test_a_failed_subagents_writes_are_kept(pool, failure, said):
+    def stray(runtime: ToolRuntime) -> Command:
+        """Write where nothing is."""
+        reply = ToolMessage("ok", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [reply], "nowhere": 1})
+
+    fake = FakeAgent([[CallTool("note", {"text": "saved"}), failure]])
+    graph = embed(ToolNode([acp_tool(fake, tools=[note, stray], pool=pool)]), state=Notes)
     call = {"id": "1", "name": "fake", "args": {"task": "go"}}
     state = graph.invoke({"messages": [AIMessage("", tool_calls=[call])]}, thread())
     assert (state["notes"], state["messages"][-1].status) == (["saved"], "error")
-    assert "then it broke" in answer(state)
+    assert said in answer(state)
 
 
 def test_a_malformed_answer_does_not_go_to_the_error_handler(scripted, pool):

@@ -10,14 +10,13 @@ from ..messages.content import message_blocks, prompt_messages
 from ..state import PrivateState, TurnState
 from ..user_state import as_mapping
 from ..visit import Visit
-from ..writes import check_keys
 
 
 async def resolve_prompt(visit: Visit, state: PrivateState) -> dict[str, Any]:
     call, info = visit.call, visit.runtime.execution_info
     assert info is not None
     if call.entry.kind != "tool" or visit.options["output"] != "messages":
-        check_keys(call, visit.spec.output_keys)
+        call.check_keys(visit.spec.output_keys)
     turn = TurnState(id=call.identity or digest(info.task_id), session_key=await _key(visit))
     turn.default_key = call.place if call.position else None
     # Served alone, an abandoned turn may have left its part of the state behind.

@@ -14,10 +14,10 @@ from ...protocol.values import JSONObject
 from .. import internals
 from ..call import Call
 from ..sessions.session_setup import resolve_setup
-from ..turn.toolbox import GOTO, read_outcome
+from ..turn.toolbox import read_outcome
+from ..update import Update
 from ..user_state import with_changes
 from ..visit import Visit
-from ..writes import check_keys
 
 
 async def tools(visit: Visit, request: JSONObject) -> Command[Any]:
@@ -32,24 +32,24 @@ async def tools(visit: Visit, request: JSONObject) -> Command[Any]:
         node_input = internals.tool_node_input(tool_call, _state_for_tools(visit))
         output = await visit.io.method(toolbox.node, "invoke", node_input, config)
     outcome = read_outcome(output, request["id"])
-    _check_writes(call, request["name"], [key for key, _ in outcome.writes])
+    _check_update(call, request["name"], outcome.update)
     result = (await _scrubber(visit)).value(outcome.result)
-    writes = [("acp_writes", outcome.writes)] if call.parent else map(tuple, outcome.writes)
+    writes = [("acp_writes", outcome.update.dump())] if call.parent else outcome.update.writes
     return Command(update=[("acp_results", {request["id"]: result}), *writes])
 
 
-def _check_writes(call: Call, tool: str, keys: list[str]) -> None:
-    if keys and call.entry.kind == "function" and not call.is_node:
+def _check_update(call: Call, tool: str, update: Update) -> None:
+    if update and call.entry.kind == "function" and not call.is_node:
         raise ACPOutputError(
             f"The tool {tool!r} returned a `Command`, and no state would get it. Add the agent to "
             "a graph as a node, or have the tool return a value."
         )
-    if GOTO in keys and call.parent is None:
+    if update.goto and call.parent is None:
         raise ACPOutputError(
             f"The tool {tool!r} returned a `goto`, and there is no parent graph to follow it. "
             "Embed the agent in one."
         )
-    check_keys(call, keys)
+    call.check_keys(update.keys)
 
 
 async def _scrubber(visit: Visit) -> Scrubber:
@@ -64,5 +64,5 @@ async def _scrubber(visit: Visit) -> Scrubber:
 def _state_for_tools(visit: Visit) -> object:
     """The parent's state, with what the turn's earlier tools wrote to it."""
     state, parent = visit.state(), visit.call.parent
-    writes = internals.read_state(visit.config, ["acp_writes"]).get("acp_writes")
+    writes = visit.tools_update().writes
     return with_changes(state, parent.preview(writes)) if parent and writes else state

@@ -10,16 +10,14 @@ from langgraph.types import Command
 from ...errors import ACPOptionError
 from ...protocol.values import JSONObject
 from ...runtime.tool_server import SERVER_NAME
-from .. import internals
 from ..messages.content import to_mcp_content
-
-GOTO = "__goto__"  # stands for a key among the writes, for a tool's `Command(goto=...)`
+from ..update import Update
 
 
 @dataclass
 class ToolOutcome:
     result: JSONObject = field(default_factory=lambda: {"content": [], "isError": False})
-    writes: list[list[Any]] = field(default_factory=list)
+    update: Update = field(default_factory=Update)
 
 
 class Toolbox:
@@ -61,14 +59,13 @@ def read_outcome(output: Any, call_id: str) -> ToolOutcome:
     """Split what a `ToolNode` returned into the agent's result and the writes to the state."""
     outcome = ToolOutcome()
     for item in output if isinstance(output, list) else [output]:
-        command = item if isinstance(item, Command) else Command(update=item)
-        if command.goto:
-            outcome.writes.append([GOTO, command.goto])
-        for key, value in internals.plain_writes(command):
+        given = Update.of(item if isinstance(item, Command) else Command(update=item))
+        outcome.update.goto += given.goto
+        for key, value in given.writes:
             if key == "messages":
                 value = _take_result(value, call_id, outcome)
             if key != "messages" or value:
-                outcome.writes.append([key, value])
+                outcome.update.writes.append((key, value))
     return outcome
 
 
