@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from ..errors import ACPAgentNotFoundError
-from ..protocol.connection import RPCError, Transport
+from ..protocol.connection import Connection, RPCError, Transport
 from ..protocol.settings import Setting, Value
 from ..protocol.stdio import StdioTransport
 from ..protocol.tool_calls import ToolCall
@@ -118,6 +118,10 @@ class ACPProvider(ABC):
                 f"{launch.command[0]!r} could not be started: {error.strerror}. "
                 "Check that it is a program that runs on this machine."
             ) from error
+
+    async def copy_session(self, connection: Connection, params: JSONObject) -> str | None:
+        """Stand in for `session/fork`, given its parameters: return the id of a stored copy."""
+        return None
 
     def has_credentials(self, launch: Launch) -> bool | None:
         """For the doctor, where the agent looks only at the first prompt. `None` is unknown."""

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import ACPOptionError
-from ..protocol.connection import RPCError
+from ..protocol.connection import Connection, RPCError
 from ..protocol.settings import Setting
 from ..protocol.tool_calls import ToolCall
 from ..protocol.usage import Usage
@@ -96,6 +96,14 @@ class Qwen(StdioACPProvider):
             instructions=instructions,
             has_system_prompt=bool(setup.short_system_prompt),
         )
+
+    async def copy_session(self, connection: Connection, params: JSONObject) -> str | None:
+        # A session keeps only its last writer's turns, so two processes must never share one.
+        source = {"sessionId": params["sessionId"]}
+        await connection.request("session/resume", params)
+        copy = await connection.request("qwen/control/session/branch", source)
+        await connection.request("qwen/control/session/close", source)
+        return as_text(copy.get("newSessionId"))
 
     def model_name(self, setting: Setting) -> str:
         return setting.choices.get(setting.current or "") or super().model_name(setting)

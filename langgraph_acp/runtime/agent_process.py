@@ -2,7 +2,8 @@
 
 import asyncio
 import importlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -146,11 +147,7 @@ class AgentProcess:
             return Opened("started", [])
         params["sessionId"] = target.session_id
         if target.action == "fork":
-            if "fork" not in offered:
-                raise Obstructed("cannot_fork")
-            await self._open(
-                "session/fork", params | ({"cursorId": target.cursor} if target.cursor else {})
-            )
+            await self._fork(params, target.cursor)
             return Opened("forked", [])
         if not self.can_reopen:
             raise Obstructed("cannot_reopen")
@@ -271,10 +268,21 @@ class AgentProcess:
         self.scrubber.add(server.token)
         return server.start()
 
-    async def _open(self, method: str, params: JSONObject) -> None:
-        self.settings.forget_values()
+    async def _fork(self, params: JSONObject, cursor: str | None) -> None:
+        if "fork" in self.capabilities.session:
+            await self._open("session/fork", params | ({"cursorId": cursor} if cursor else {}))
+            return
+        with self._opening("session/fork", params):
+            copy = None if cursor else await self.provider.copy_session(self.connection, params)
+        if not copy:
+            raise Obstructed("cannot_fork")
+        await self._open("session/resume", params | {"sessionId": copy})
+
+    @contextmanager
+    def _opening(self, method: str, params: JSONObject) -> Iterator[None]:
+        """Tell the errors that another target may get round from those that end the turn."""
         try:
-            result = await self.connection.request(method, params)
+            yield
         except RPCError as error:
             fault = self.provider.diagnose(error)
             if "sessionId" in params and (fault == "gone" or fault == "locked"):
@@ -282,6 +290,11 @@ class AgentProcess:
             if method == "session/fork" and fault == "other":  # such as a cursor that has expired
                 raise Obstructed("cannot_fork") from error
             raise self._explain(error, "open the session", ACPSessionError) from error
+
+    async def _open(self, method: str, params: JSONObject) -> None:
+        self.settings.forget_values()
+        with self._opening(method, params):
+            result = await self.connection.request(method, params)
         is_reopened = method in ("session/resume", "session/load")
         session_id = params["sessionId"] if is_reopened else as_text(result.get("sessionId"))
         if not session_id:
