@@ -92,4 +92,4 @@ def test_the_callback_agrees_with_a_real_agents_model(lab, pool, workdir, agent)
     assert model in {body["model"] for _, body in lab.model.requests}
     if agent == "claude":
         one, two, three = (m.response_metadata["acp"]["cost"]["amount"] for m in answers)
-        assert 0 < three <= one and three < two  # an early turn also pays for the session's title
+        assert one > 0 and (two, three) == pytest.approx((2 * one, one))

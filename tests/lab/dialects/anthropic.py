@@ -1,4 +1,8 @@
-"""The Anthropic Messages API, streamed or not. Every answer costs 100 tokens in and 10 out."""
+"""The Anthropic Messages API, streamed or not. An answer costs 100 tokens in and 10 out.
+
+A session's title is free. Claude asks for it in the background, and adds its price to whichever
+turn ends next.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +37,8 @@ def respond(exchange: Exchange) -> None:
         exchange.send_json({"type": "error", "error": error}, reply.status)
         return
     message = _message(exchange.body["model"], reply)
+    if wants_title:
+        message["usage"] = {"input_tokens": 0, "output_tokens": 0}
     if exchange.body.get("stream"):
         _stream(exchange, message, reply)
     else:
