@@ -118,14 +118,15 @@ def test_an_echo_is_masked(scripted, pool, witness, place):
 @pytest.mark.parametrize("how", ["replayed", "between turns"])
 def test_what_comes_outside_a_turn_is_masked(scripted, pool, witness, how):
     scripted.configure(resume=False, load=True)
-    late = f"[[say ok]] [[late]] {ECHOES['answer']} [[mark said]]"
+    # A reply to the ping shows that the client has read all that came before it.
+    late = f"[[say ok]] [[late]] {ECHOES['answer']} [[request ping]] [[mark read]]"
     agent = Steered(scripted, f"{SECRET} [[say ok]]" if how == "replayed" else late)
     graph = embed(acp_subgraph(agent.provider, env=ENV, pool=pool), witness.saver)
     witness.run(graph)
     if how == "replayed":
         pool.close()
     else:
-        eventually(lambda: scripted.reached("said"))
+        eventually(lambda: scripted.reached("read"))
     witness.run(graph)
     witness.check()
 

@@ -101,9 +101,11 @@ def test_updates_are_read_and_kept_while_a_request_is_open(graph, scripted):
 )
 def test_the_policy_answers_a_request_after_the_turn(node, scripted, caplog, permissions, ran):
     graph = embed(node(permissions=permissions))
-    say(graph, "[[say one]] [[late]] [[wait over]] [[say stray]] [[run ls]] [[mark decided]]")
+    # A reply to the ping shows that the client has read all that came before it.
+    late = "[[wait over]] [[say stray]] [[run ls]] [[request ping]] [[mark read]]"
+    say(graph, f"[[say one]] [[late]] {late}")
     scripted.open_gate("over")
-    eventually(lambda: scripted.reached("decided"))
+    eventually(lambda: scripted.reached("read"))
 
     state = say(graph, "[[say two]]")
 
