@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from langgraph_sdk import get_sync_client
@@ -24,10 +24,14 @@ NO_OUTSIDE_CALLS = {
 OPTIONS = ["--no-browser", "--no-reload", "--n-jobs-per-worker", "4"]
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+@contextmanager
+def reserved_port():
+    """A port that a server may listen on, and that the system gives to nobody else meanwhile."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address), listener.accept()[0]:
+            listener.close()  # the open connection keeps the port
+            yield address[1]
 
 
 def anchored(config_path):
@@ -85,7 +89,8 @@ class DevServer:
         self.folder = folder
         self.env = {**(os.environ if env is None else env), **NO_OUTSIDE_CALLS}
         self.env |= {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}
-        self.port = free_port()
+        self._reservation = ExitStack()
+        self.port = self._reservation.enter_context(reserved_port())
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = get_sync_client(url=self.url, api_key=None)
         self.process = None
@@ -123,7 +128,15 @@ class DevServer:
         return self
 
     def stop(self):
-        """Stop as Ctrl-C does, which saves the threads."""
+        with self._reservation:
+            self._end_process()
+
+    def restart(self):
+        self._end_process()
+        return self.start()
+
+    def _end_process(self):
+        """End it as Ctrl-C does, which saves the threads."""
         if self.process is None:
             return
         self.process.send_signal(signal.SIGINT)
@@ -131,10 +144,6 @@ class DevServer:
             self.process.wait(30)
         finally:
             self.process.kill()
-
-    def restart(self):
-        self.stop()
-        return self.start()
 
     def _is_ready(self):
         assert self.process.poll() is None, f"langgraph dev ended:\n{self.log}"
