@@ -1,5 +1,9 @@
 """Real Codex asks before it changes anything, whatever the host has set up."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
+
 import pytest
 
 from langgraph_acp import ACPAgentCapabilityError, PermissionPolicy, PermissionRule
@@ -61,6 +65,14 @@ def test_the_users_own_allow_rules_are_refused(real, lab, decision):
         say(real("codex"), "[[run touch a]]")
 
 
+def files_with(text, home):
+    """A running Codex deletes files and folders in the background, which `rglob` cannot bear."""
+    for path in (Path(folder, name) for folder, _, names in os.walk(home) for name in names):
+        with suppress(FileNotFoundError):
+            if path.is_file() and text.encode() in path.read_bytes():
+                yield path
+
+
 def test_a_key_alone_signs_it_in_and_is_not_written_down(real, lab, pool, monkeypatch):
     graph, key = real("codex"), "sk-made-up-for-this-test"
     (lab.home / ".codex/config.toml").unlink()
@@ -71,14 +83,10 @@ def test_a_key_alone_signs_it_in_and_is_not_written_down(real, lab, pool, monkey
     pool.close()
     assert answer(say(graph, "[[recall]]")) == "recall: token-a"
 
-    def holders():
-        files = (path for path in lab.home.rglob("*") if path.is_file())
-        return [path for path in files if key.encode() in path.read_bytes()]
-
     say(graph, "[[run echo hi]]")
-    assert holders() == []
+    assert list(files_with(key, lab.home)) == []
     pool.close()
-    assert holders() == []
+    assert list(files_with(key, lab.home)) == []
 
 
 def test_it_keeps_no_copy_of_its_variables_and_starts_no_thread_of_its_own(real, lab, pool):
