@@ -21,7 +21,9 @@ def write(path, content):
 
 def make_repository(folder):
     author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    for words in (["init", "-q"], [*author, "commit", "-q", "--allow-empty", "-m", "Start"]):
+    no_upkeep = ["-c", "maintenance.auto=false"]  # it goes on in the background, with a lock file
+    commit = [*author, *no_upkeep, "commit", "-q", "--allow-empty", "-m", "Start"]
+    for words in (["init", "-q"], commit):
         subprocess.run(["git", *words], cwd=folder, check=True)
 
 
