@@ -55,6 +55,9 @@ class Scrubber:
             return str(value)
         return value
 
+    def is_most_of_a_secret(self, text: str) -> bool:
+        return any(s.startswith(text) and 2 * len(text) > len(s) for s in self._secrets)
+
     def split(self, text: str) -> tuple[str, str]:
         """Split streamed text into what is safe to show, and an end that more text may complete."""
         half = text[-1] if "\ud800" <= text[-1:] <= "\udbff" else ""
@@ -96,11 +99,27 @@ class TextStream:
     def __init__(self, scrubber: Scrubber) -> None:
         self._scrubber = scrubber
         self._held = ""
+        self._released = ""  # the start of `_held`, which `break_off` has given out already
 
     def feed(self, piece: str) -> str:
         shown, self._held = self._scrubber.split(self._held + piece)
-        return shown
+        return self._unreleased(shown)
+
+    def break_off(self) -> str:
+        """End a message. If a secret goes on in the next one, its rest is masked there."""
+        text = self._scrubber.text(self._held)
+        news = text.removeprefix(self._released)
+        self._released = text
+        return MASK if news and self._scrubber.is_most_of_a_secret(text) else news
 
     def flush(self) -> str:
-        held, self._held = self._held, ""
-        return self._scrubber.text(held)
+        rest = self._unreleased(self._scrubber.text(self._held))
+        self._held = self._released = ""
+        return rest
+
+    def _unreleased(self, text: str) -> str:
+        released, self._released = self._released, ""
+        if released.startswith(text):
+            self._released = released.removeprefix(text)
+            return ""
+        return text.removeprefix(released)

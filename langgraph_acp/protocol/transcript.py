@@ -128,6 +128,14 @@ class Transcript:
         self._think(self._thought.flush())
         return self._take_events()
 
+    def break_off(self) -> list[Event]:
+        """End the message for a request that no reported tool call stands for."""
+        self._show(self._text.break_off())
+        self._think(self._thought.break_off())
+        if self.ends_in_words:
+            self.begin_step()
+        return self._take_events()
+
     def begin_step(self) -> None:
         if self._step.pieces or self._step.images or self._step.call_ids:
             self._earlier_steps.append(self._step)
@@ -191,7 +199,7 @@ class Transcript:
             self._show(self._text.flush())
             self._step = self._new_step()
         else:
-            self._show(self._text.flush() + "\n\n")
+            self._show(self._text.break_off() + "\n\n")
 
     def _is_superseded(self, update: JSONObject, following: JSONObject) -> bool:
         call_id = update.get("toolCallId")
@@ -238,8 +246,7 @@ class Transcript:
         call_id = as_text(update.get("toolCallId"))
         is_new = call_id not in self._reports
         if is_new:
-            # Only a new call ends the text. An older one's update may fall inside a secret.
-            self._show(self._text.flush())
+            self._show(self._text.break_off())
             if self._step.call_ids and not self._running:
                 self.begin_step()
             self._step.call_ids.append(call_id)

@@ -221,6 +221,25 @@ def test_every_cut_through_a_secret_is_masked_end_to_end(scripted, pool):
     assert said == f" {MASK}" * len(cuts) + " sk-"
 
 
+@pytest.mark.parametrize(
+    "between", [own_call("c1"), '[[call echo {"text": "a"}]]'], ids=["its tool", "our tool"]
+)
+def test_one_that_a_tool_call_cuts_shows_its_first_half_at_most(scripted, pool, between):
+    node = ACPNode(scripted.provider, env=ENV, tools=[echo], pool=pool)
+    for n in range(1, len(SECRET)):
+        result = node.invoke(chunk(f"key {SECRET[:n]}") + between + chunk(f"{SECRET[n:]} ok"))
+        before, *_, after = (message.text for message in result.messages)
+        assert before == f"key {SECRET[:n] if n < len(HEAD) else MASK}"
+        assert after.startswith(f"{MASK} ok")
+
+
+@pytest.mark.parametrize("after", ["", "k", "kip it"])
+def test_words_that_only_begin_like_one_stay_in_their_message(scripted, pool, after):
+    node = ACPNode(scripted.provider, env=ENV, pool=pool)
+    result = node.invoke(chunk("I run the tests") + own_call("c1") + chunk(after))
+    assert [m.text for m in result.messages if m.type == "ai"] == ["I run the tests", after]
+
+
 # A small alphabet, so that secrets overlap, repeat and begin with one another.
 letters = st.sampled_from(["a", "b", '"', "/", "é", "😀"])
 secret_lists = st.lists(st.text(letters, min_size=4, max_size=7), min_size=1, max_size=3)

@@ -178,10 +178,7 @@ class Exchange:
             progress.new_calls.append(request)
         else:
             progress.unjudged.append(Held(request))
-        events = transcript.flush()
-        if transcript.ends_in_words:  # no tool call was reported to end the message
-            transcript.begin_step()
-        return events
+        return transcript.break_off()
 
     async def _pause(self, question: JSONObject | None) -> Command[Any]:
         turn, call = self._turn, self._visit.call
