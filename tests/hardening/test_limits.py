@@ -16,6 +16,13 @@ FLOODED_HOST = """
     from tests.scripted import Scripted
     from tests.waiting import eventually
 
+    def peak():
+        if sys.platform == "darwin":
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        # Linux starts `ru_maxrss` at the peak of the process that started this one.
+        with open("/proc/self/status") as status:
+            return 1024 * next(int(line.split()[1]) for line in status if "VmHWM" in line)
+
     agent, pool, errors = Scripted(sys.argv[1]), ACPPool(), []
     graph = embed(acp_subgraph(agent.provider, pool=pool))
     before = psutil.Process().memory_info().rss
@@ -25,9 +32,7 @@ FLOODED_HOST = """
         except ACPError as error:
             errors.append(f"{type(error).__name__}: {error}")
         eventually(lambda: not agent.alive(), timeout=120)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    growth = peak * (1 if sys.platform == "darwin" else 1024) - before
-    print(json.dumps({"errors": errors, "mebibytes": growth >> 20}))
+    print(json.dumps({"errors": errors, "mebibytes": (peak() - before) >> 20}))
 """
 
 
