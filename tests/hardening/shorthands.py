@@ -1,8 +1,11 @@
+import asyncio
 import json
 
 from langgraph.graph import START, MessagesState, StateGraph
 
-from tests.graphs import embed
+from tests.graphs import embed, thread
+
+TOKENS = {"stream_mode": "messages", "subgraphs": True}
 
 
 def update(kind, /, **fields):
@@ -19,6 +22,19 @@ def at_depth(node):
     for name in "inner", "middle":
         node = StateGraph(MessagesState).add_node(name, node).add_edge(START, name).compile()
     return embed(node)
+
+
+async def start_until_heard(graph, text):
+    """Until the agent's first words, the prompt counts as undelivered, and would be sent again."""
+    heard = asyncio.Event()
+
+    async def run():
+        async for _ in graph.astream({"messages": text}, thread(), **TOKENS):
+            heard.set()
+
+    task = asyncio.create_task(run())
+    await heard.wait()
+    return task
 
 
 def is_at_rest(pool):

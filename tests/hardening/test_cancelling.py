@@ -13,10 +13,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from langgraph_acp import ACPPool, acp_subgraph
 from tests.graphs import answer, embed, facts, say, thread
-from tests.hardening.shorthands import at_depth, is_at_rest
+from tests.hardening.shorthands import TOKENS, at_depth, is_at_rest, start_until_heard
 from tests.waiting import aeventually, eventually
-
-TOKENS = {"stream_mode": "messages", "subgraphs": True}
 
 
 @pytest.fixture(params=["alone", "at depth"])
@@ -31,19 +29,6 @@ def place(request, scripted, pool):
 
 def start(graph, text, thread_id="1"):
     return asyncio.create_task(graph.ainvoke({"messages": text}, thread(thread_id)))
-
-
-async def start_until_heard(graph, text):
-    """Until the agent's first words, the prompt counts as undelivered, and would be sent again."""
-    heard = asyncio.Event()
-
-    async def run():
-        async for _ in graph.astream({"messages": text}, thread(), **TOKENS):
-            heard.set()
-
-    task = asyncio.create_task(run())
-    await heard.wait()
-    return task
 
 
 async def cancel(run):

@@ -13,7 +13,7 @@ from langgraph.types import Command, Send
 
 from langgraph_acp import ACPError, ACPNode, ACPOptionError, ACPPool, StdioACPProvider, acp_subgraph
 from tests.graphs import answer, say, thread
-from tests.hardening.shorthands import is_at_rest
+from tests.hardening.shorthands import is_at_rest, start_until_heard
 from tests.waiting import aeventually, eventually
 
 
@@ -169,7 +169,7 @@ async def test_a_nested_turn_may_wait_for_a_key_whose_holder_waits_for_a_slot(sc
 async def test_closing_from_a_running_loop_fails_live_and_waiting_turns(build, scripted, reply):
     pool = ACPPool(max_sessions=1)
     graph = build(pool=pool)
-    live = asyncio.create_task(graph.ainvoke({"messages": f"[[say a]] [[hang {reply}]]"}, thread()))
+    live = await start_until_heard(graph, f"[[say a]] [[hang {reply}]]")
     await aeventually(lambda: scripted.reached("hang"))
     waiting = asyncio.create_task(graph.ainvoke({"messages": "Hello"}, thread("2")))
     await aeventually(lambda: pool.stats().waiting)
