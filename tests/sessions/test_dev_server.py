@@ -47,7 +47,8 @@ class Thread:
     def hold(self, name):
         """Start a turn that waits at a gate, and return the gate's name."""
         gate = uuid.uuid4().hex
-        self.start(f"token-{name} [[think hm]] [[wait {gate}]] [[say done]]")
+        # The server allows the command only once it has recorded that the prompt arrived.
+        self.start(f"token-{name} [[think hm]] [[run ls]] [[wait {gate}]] [[say done]]")
         eventually(lambda: self.scripted.reached(gate), timeout=120)
         return gate
 

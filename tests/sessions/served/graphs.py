@@ -1,6 +1,7 @@
 """What test_dev_server.py serves."""
 
 import os
+from functools import partial
 
 from langgraph_acp import acp_subgraph
 from tests.graphs import embed
@@ -8,7 +9,8 @@ from tests.scripted import Scripted
 from tests.sessions.support import SHAPES, Tasks
 
 scripted = Scripted(os.environ["SCRIPTED_FOLDER"])
+agent = partial(acp_subgraph, scripted.provider, permissions="allow")
 
-alone = acp_subgraph(scripted.provider)
-unmarked = acp_subgraph(scripted.provider, **SHAPES["nothing"], state_schema=Tasks)
-embedded = embed(acp_subgraph(scripted.provider, **SHAPES["nothing"]), False, state=Tasks)
+alone = agent()
+unmarked = agent(**SHAPES["nothing"], state_schema=Tasks)
+embedded = embed(agent(**SHAPES["nothing"]), False, state=Tasks)
