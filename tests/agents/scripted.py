@@ -101,6 +101,7 @@ class Agent:
         self.sessions = {}
         self.turns = {}
         self.is_authenticated = False
+        self.exit_lock = threading.Lock()  # held to put off the exit at the end of stdin
 
     def read_config(self):
         path = self.folder / "config.json"
@@ -137,7 +138,8 @@ class Agent:
                 self.wire.deliver(frame)
         if self.config["ignore_eof"]:
             threading.Event().wait()
-        os._exit(0)
+        with self.exit_lock:
+            os._exit(0)
 
     def dispatch(self, frame):
         self.config = self.read_config()

@@ -57,8 +57,9 @@ def seek_permission(turn, tool_call, label):
         raise Stop("cancelled")
     call_id = tool_call.get("toolCallId")
     if outcome["optionId"].startswith("id-allow"):
-        turn.finish_step()
-        turn.agent.append("ran.log", json.dumps(label))
+        with turn.agent.exit_lock:  # or a command could count as done and never be logged
+            turn.finish_step()
+            turn.agent.append("ran.log", json.dumps(label))
         output = [{"type": "content", "content": {"type": "text", "text": "done"}}]
         turn.update("tool_call_update", toolCallId=call_id, status="completed", content=output)
         return f"ran: {label}"
