@@ -19,6 +19,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from langgraph_acp import ACPAgentCapabilityError, StdioACPProvider, acp_subgraph
+from langgraph_acp.runtime.inbox import Inbox
 from tests.graphs import answer, embed, say
 from tests.waiting import DEADLINE, aeventually, eventually
 
@@ -29,6 +30,19 @@ ADD = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "ad
 @pytest.fixture
 def agent(scripted):
     return scripted.configure(mcp_acp=False, mcp_http=True)
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    """What the server passes on to the turn. No client can see when it withdraws one."""
+    seen, submit = [], Inbox.submit
+
+    def note_and_submit(inbox, request, *rest):
+        seen.append(request)
+        submit(inbox, request, *rest)
+
+    monkeypatch.setattr(Inbox, "submit", note_and_submit)
+    return seen
 
 
 def newest_server(agent):
@@ -106,7 +120,7 @@ async def test_arguments_may_be_as_large_as_over_acp(agent, pool):
 
 
 @pytest.mark.parametrize("mode", HANDSHAKES)
-async def test_a_result_that_the_client_gave_up_on_goes_in_a_follow_up(agent, pool, mode):
+async def test_a_result_that_the_client_gave_up_on_goes_in_a_follow_up(agent, pool, requests, mode):
     started, may_end = threading.Event(), threading.Event()
 
     def slow() -> str:
@@ -122,7 +136,7 @@ async def test_a_result_that_the_client_gave_up_on_goes_in_a_follow_up(agent, po
                 calls.start_soon(client.call_tool, "slow", {})
                 await aeventually(started.is_set)
                 calls.cancel_scope.cancel()
-            await client.list_tools()  # by now the server has heard
+            await aeventually(requests[0].reply.cancelled)
         may_end.set()
     turn.result()
     assert "the late result" in agent.prompts[1]
