@@ -18,7 +18,7 @@ from pydantic import BaseModel
 
 from langgraph_acp import acp_tool
 from tests.graphs import embed, thread
-from tests.waiting import DEADLINE, aeventually
+from tests.waiting import DEADLINE
 
 
 class Supervisor(GenericFakeChatModel):
@@ -100,6 +100,7 @@ class Order:
 
     def start_with(self, first):
         self.first, self.has_started = first, threading.Event()
+        self.has_started_on_loop = asyncio.Event()
 
     def wrap(self, request, execute):
         if request.tool_call["id"] != self.first:
@@ -111,8 +112,9 @@ class Order:
 
     async def awrap(self, request, execute):
         if request.tool_call["id"] != self.first:
-            await aeventually(self.has_started.is_set)
-        asyncio.get_running_loop().call_soon(self.has_started.set)
+            # Not through a thread: the first call could pause the run before this one began.
+            await self.has_started_on_loop.wait()
+        self.has_started_on_loop.set()
         return await execute(request)
 
 
