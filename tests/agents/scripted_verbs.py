@@ -251,8 +251,16 @@ def sleep(turn, seconds):
 def spawn(turn, rest):
     import subprocess  # slow to import, and seldom needed
 
-    command = [sys.executable, "-c", "import time; time.sleep(600)", str(turn.agent.folder)]
-    child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+    # A test knows the child by its command line, which may still be empty when Popen returns.
+    started, tell = os.pipe()
+    script = f"import os, time; os.close({tell}); time.sleep(600)"
+    command = [sys.executable, "-S", "-c", script, str(turn.agent.folder)]
+    child = subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, pass_fds=[tell], start_new_session=True
+    )
+    os.close(tell)
+    os.read(started, 1)
+    os.close(started)
     turn.agent.log(child=child.pid)
 
 
