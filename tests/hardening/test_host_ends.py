@@ -31,7 +31,9 @@ def start(host, scripted):
 
 def is_gone(process):
     try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        # It shows as a zombie while its other threads still exit, but its parent sees it running.
+        has_exited = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+        return has_exited or not process.is_running()
     except psutil.NoSuchProcess:
         return True
 
