@@ -5,26 +5,11 @@ import time
 import pytest
 
 from langgraph_acp import ACPTimeoutError, ACPTimeouts, acp_subgraph
-from langgraph_acp.runtime.agent_process import AgentProcess
 from tests.graphs import answer, embed, facts, say, thread
 from tests.hardening.shorthands import is_at_rest, update
-from tests.waiting import eventually
 
 RUNNING = update("tool_call", toolCallId="c", title="npm install", status="in_progress")
 FINISHED = update("tool_call_update", toolCallId="c", status="completed")
-PING = "[[request x/ping]]"  # the host refuses it once it has read all that came before
-
-
-@pytest.fixture
-def timed_from_the_hang(scripted, monkeypatch):
-    """Starts a turn's clocks only once the agent hangs, however slow it is to get there."""
-    send = AgentProcess.prompt
-
-    def send_and_wait(*arguments):
-        send(*arguments)
-        eventually(lambda: scripted.reached("hang"))
-
-    monkeypatch.setattr(AgentProcess, "prompt", send_and_wait)
 
 
 @pytest.mark.parametrize("method", ["initialize", "session/new"])
@@ -36,10 +21,10 @@ def test_a_hang_at_start_up(build, scripted, pool, method):
     assert is_at_rest(pool)
 
 
-async def test_a_hang_in_a_turn_shows_stderr(build, scripted, timed_from_the_hang):
-    graph = build(timeouts=ACPTimeouts(idle=1))
-    with pytest.raises(ACPTimeoutError, match=r"(?s)idle for 1 s.*retrying"):
-        await graph.ainvoke({"messages": f"[[stderr retrying]] {PING} [[hang]]"}, thread())
+async def test_a_hang_in_a_turn_shows_stderr(build, scripted):
+    graph = build(timeouts=ACPTimeouts(idle=2))
+    with pytest.raises(ACPTimeoutError, match=r"(?s)idle for 2 s.*retrying"):
+        await graph.ainvoke({"messages": "[[stderr retrying]] [[hang]]"}, thread())
     assert "session/cancel" in scripted.methods
 
 
@@ -48,10 +33,10 @@ def test_a_turn_that_keeps_talking_meets_the_turn_timeout(build):
         say(build(timeouts=ACPTimeouts(turn=0.5)), "[[say a]] [[sleep 0.05]]" * 600)
 
 
-def test_end_turn_after_a_timeout_is_no_answer(build, scripted, pool, timed_from_the_hang):
-    graph = build(timeouts=ACPTimeouts(idle=1))
+def test_end_turn_after_a_timeout_is_no_answer(build, scripted, pool):
+    graph = build(timeouts=ACPTimeouts(idle=2))
     with pytest.raises(ACPTimeoutError):
-        say(graph, f'[[say Part]] [[usage {{"totalTokens": 0}}]] {PING} [[hang end_turn]]')
+        say(graph, '[[say Part]] [[usage {"totalTokens": 0}]] [[hang end_turn]]')
     assert [m.type for m in graph.get_state(thread()).values["messages"]] == ["human"]
     patient = embed(acp_subgraph(scripted.provider, pool=pool), graph.checkpointer)
     state = patient.invoke(None, thread())
@@ -64,9 +49,9 @@ def test_a_running_tool_earns_a_longer_wait(build):
     assert answer(say(graph, f"{RUNNING} [[sleep 2]] {FINISHED} [[say Done]]")) == "Done"
 
 
-def test_that_wait_has_a_bound_and_names_the_tool(build, timed_from_the_hang):
-    with pytest.raises(ACPTimeoutError, match="idle for 2 s in its tool 'npm install'"):
-        say(build(timeouts=ACPTimeouts(idle=0.5)), f"{RUNNING} {PING} [[hang]]")
+def test_that_wait_has_a_bound_and_names_the_tool(build):
+    with pytest.raises(ACPTimeoutError, match="idle for 4 s in its tool 'npm install'"):
+        say(build(timeouts=ACPTimeouts(idle=1)), f"{RUNNING} [[hang]]")
 
 
 def test_time_in_our_tools_is_not_the_agents(build):
