@@ -138,7 +138,9 @@ class Turn:
         request_id, reply = self.wire.request(method, params)
         self.open_requests[request_id] = reply
         self.current.under_way.set()
-        frame = Stop("cancelled") if self.cancelled.is_set() else reply.get()
+        if self.cancelled.is_set():
+            reply.put(Stop("cancelled"))  # behind any reply that came before the cancel
+        frame = reply.get()
         del self.open_requests[request_id]
         self.has_last_word = False
         if isinstance(frame, Exception):
