@@ -58,7 +58,6 @@ async def test_an_agent_that_ignores_all_is_ended_with_its_children(build, scrip
     graph = build()
     run = await start_until_heard(graph, "token-a [[spawn]] [[say Part]] [[hang forever]]")
     await aeventually(lambda: scripted.reached("hang"))
-    scripted.configure(ignore_eof=False, ignore_sigterm=False)  # for the next process
     await cancel(run)
     assert answer(await start(graph, "[[recall]]")) == "recall: token-a"
     assert scripted.alive() == scripted.pids[1:]
