@@ -53,7 +53,8 @@ class Codex(StdioACPProvider):
             launch,
             env=env | {"CODEX_CONFIG": json.dumps(config)},
             instructions=instructions,
-            session_params={"_meta": {"mcpStartupAwaitTimeoutMs": 10_000}},
+            # Else the first prompt misses a slow server. Codex gives one up after 30 s.
+            session_params={"_meta": {"mcpStartupAwaitTimeoutMs": 60_000}},
             # Else a second thread reads the prompt to name the session, with none of our settings.
             session_title="LangGraph",
         )
