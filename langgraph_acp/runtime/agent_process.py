@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 _CANCEL_SECONDS = 3.0
 _CLOSE_SECONDS = 2.0
+# After the host has stalled, a single timer would fire before the waiting bytes were read.
+_QUIET_TICKS = 10
 
 
 @dataclass(frozen=True)
@@ -198,12 +200,13 @@ class AgentProcess:
             turn.post(PromptEnded(reply))
             turn.wake()
 
-        def end_when_quiet(reply: Reply, size: int | None = None) -> None:
-            if size == turn.size or isinstance(reply, Exception):
+        def end_when_quiet(reply: Reply, size: int | None = None, ticks: int = 0) -> None:
+            ticks = ticks + 1 if size == turn.size else 0
+            if ticks == _QUIET_TICKS or isinstance(reply, Exception):
                 end(reply)
             else:
-                later = asyncio.get_running_loop().call_later
-                later(self.provider.quiet_period, end_when_quiet, reply, turn.size)
+                tick = self.provider.quiet_period / _QUIET_TICKS
+                asyncio.get_running_loop().call_later(tick, end_when_quiet, reply, turn.size, ticks)
 
         def after_this_read(reply: Reply) -> None:
             # Its bytes are counted once it is over, and they are no noise in the quiet period.
