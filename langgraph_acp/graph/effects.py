@@ -24,7 +24,12 @@ class RunLeft(RuntimeError):
 
 
 class Effects(ABC):
+    """Once one of `run_ends` is done, every wait raises `RunLeft`."""
+
     is_async: bool
+
+    def __init__(self, run_ends: Sequence[Future[None]] = ()) -> None:
+        self._run_ends = run_ends
 
     @abstractmethod
     async def wait(self, future: Future[Any], timeout: float | None = None) -> bool:
@@ -51,11 +56,18 @@ class Effects(ABC):
         value = function(*args) if is_async else await self.offload(function, *args)
         return await self.finish(value) if inspect.isawaitable(value) else value
 
+    def _check_run(self) -> None:
+        if any(end.done() for end in self._run_ends):
+            raise RunLeft
+
 
 class Awaiting(Effects):
+    """A run cancels its tasks, but not a call that `asyncio.gather` has left behind."""
+
     is_async = True
 
     async def wait(self, future: Future[Any], timeout: float | None = None) -> bool:
+        self._check_run()
         if future.done():
             return True
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
@@ -68,6 +80,7 @@ class Awaiting(Effects):
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await woken.wait()
+        self._check_run()
         return future.done()
 
     async def offload(self, function: Callable[..., T], *args: Any) -> T:
@@ -86,14 +99,10 @@ class Blocking(Effects):
 
     is_async = False
 
-    def __init__(self, run_ends: Sequence[Future[None]] = ()) -> None:
-        self._run_ends = run_ends
-
     async def wait(self, future: Future[Any], timeout: float | None = None) -> bool:
         if not future.done():
             wait([future, *self._run_ends], timeout, FIRST_COMPLETED)
-        if any(end.done() for end in self._run_ends):
-            raise RunLeft
+        self._check_run()
         return future.done()
 
     async def offload(self, function: Callable[..., T], *args: Any) -> T:

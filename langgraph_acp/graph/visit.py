@@ -26,7 +26,7 @@ class Visit:
         self.spec = self.call.spec
         self.options = self.spec.options
         self.run = internals.Run(config, follows_parent="session_key" not in self.options)
-        self.io: Effects = Awaiting() if is_async else Blocking(self.run.ends)
+        self.io: Effects = (Awaiting if is_async else Blocking)(self.run.ends)
         self.runtime: Runtime[Any] = get_runtime()
 
     @property
