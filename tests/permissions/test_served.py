@@ -9,6 +9,7 @@ from tests.dev_server import DevServer
 from tests.permissions.person import APPROVE, REJECT
 from tests.scripted import Scripted
 
+IN_EACH_MODE = pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 GRAPHS = """
 from langgraph.types import RetryPolicy
 from langgraph_acp import acp_subgraph
@@ -38,7 +39,7 @@ def served(tmp_path_factory):
         agent.kill()
 
 
-def on_new_thread(served, graph):
+def on_new_thread(served, graph, durability):
     client, agent = served
     for name in ("ran.log", "crashed"):
         (agent.folder / name).unlink(missing_ok=True)
@@ -46,16 +47,17 @@ def on_new_thread(served, graph):
 
     def run(**request):
         """Returns the open question's id and command."""
-        state = client.runs.wait(thread_id, graph, **request)
+        state = client.runs.wait(thread_id, graph, durability=durability, **request)
         [asked] = state["__interrupt__"]
         return asked["id"], asked["value"]["args"]["command"]
 
     return run, agent
 
 
+@IN_EACH_MODE
 @pytest.mark.parametrize("graph", ["alone", "embedded"])
-def test_an_answer_decides_only_the_question_that_was_shown(served, graph):
-    run, agent = on_new_thread(served, graph)
+def test_an_answer_decides_only_the_question_that_was_shown(served, graph, durability):
+    run, agent = on_new_thread(served, graph, durability)
     run(input={"messages": "[[run ls]] [[run rm a]] [[run rm b]] [[run rm c]]"})
 
     second, _ = run(command={"resume": {"decisions": [APPROVE]}})
@@ -67,8 +69,9 @@ def test_an_answer_decides_only_the_question_that_was_shown(served, graph):
     assert agent.ran == ["ls", "rm b"]
 
 
-def test_a_retry_gives_no_answer_to_another_attempts_question(served):
-    run, agent = on_new_thread(served, "retried")
+@IN_EACH_MODE
+def test_a_retry_gives_no_answer_to_another_attempts_question(served, durability):
+    run, agent = on_new_thread(served, "retried", durability)
     run(input={"messages": "[[run ls]] [[crash-once 1]] [[run rm a]] [[run rm b]]"})
 
     assert run(command={"resume": APPROVE})[1] == "rm a"
