@@ -7,7 +7,7 @@ from typing import Any, NotRequired, TypedDict
 import pytest
 from langchain.agents.structured_output import ToolStrategy
 from langgraph.graph import END, START, MessagesState, StateGraph
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from langgraph_acp import ACPNode, ACPOptionError, ACPOutputError, acp_subgraph
 from langgraph_acp.testing import FakeAgent
@@ -71,6 +71,20 @@ def test_a_real_agent_gives_a_verdict_and_is_asked_twice_to_mend_one(lab, pool, 
         say(graph, "[[say no idea]]")
     assert raised.value.text == "no idea"
     assert max(json.dumps(b).count("<answer-misfit>") for _, b in lab.model.requests) == 2
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_real_agent_mends_a_verdict_as_the_validator_says(lab, pool, workdir, agent):
+    class Reasoned(Verdict):
+        @model_validator(mode="after")
+        def needs_a_reason(self):
+            if not (self.approved or self.notes):
+                raise ValueError(f"Give a reason, or [[say {YES}]]")
+            return self
+
+    graph = routed(acp_subgraph(lab.use(agent), response_format=Reasoned, cwd=workdir, pool=pool))
+    assert say(graph, f"[[say {NO}]]")["outcome"] == "merged"
+    assert max(json.dumps(b).count("<answer-misfit>") for _, b in lab.model.requests) == 1
 
 
 @pytest.mark.parametrize(
