@@ -55,13 +55,14 @@ def postgres(postgres_url):
         yield saver
 
 
-@pytest.fixture(params=["claude", "codex"])
-def two_workers(request, lab, host, pool, workdir, postgres, postgres_url):
-    agent = lab.use(request.param)
+@pytest.fixture
+def two_workers(agent, lab, host, pool, workdir, postgres, postgres_url):
+    lab.use(agent)
     other = Worker(host(WORKER, agent, workdir, postgres_url, env=lab.env(agent)))
     return embed(acp_subgraph(agent, pool=pool, cwd=workdir), postgres), other
 
 
+@pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_workers_take_turns_and_a_stale_one_closes_last(two_workers, pool):
     graph, other = two_workers
     say(graph, "token-a [[say ok]]")
@@ -74,6 +75,7 @@ def test_workers_take_turns_and_a_stale_one_closes_last(two_workers, pool):
     assert names(answer(say(graph, "[[recall]]"))) == list("abcde")
 
 
+@pytest.mark.parametrize("agent", ["claude", "codex", "gemini", "qwen"])
 def test_a_turn_parked_in_one_worker_is_answered_in_another(two_workers, pool, workdir):
     graph, other = two_workers
     other.say("token-a [[say ok]]")
