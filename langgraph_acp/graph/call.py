@@ -20,11 +20,11 @@ from ..runtime.pool import PoolState
 from . import internals
 from .effects import Effects
 from .messages.content import safe_name
-from .result import ACPResult
 from .sessions.binding import Binding
 from .sessions.lease import Lease
 from .sessions.record import Record
 from .spec import Spec
+from .state import TurnState
 from .update import Update
 from .user_state import comparable
 
@@ -59,8 +59,8 @@ class Call:
         is_node: Whether we are that graph's node, rather than called from inside one.
         place: The default key of the binding.
         prepared: What `open_session` leaves for `prompt`.
-        result: What `collect` leaves for the entry point.
-        update: Likewise. After a failure, it is what the turn's tools wrote.
+        finished: The turn, which `collect` leaves for the entry point.
+        update: All that the turn writes. After a failure, what its tools wrote.
     """
 
     def __init__(self, spec: Spec, entry: Entry, state: object, config: RunnableConfig) -> None:
@@ -79,11 +79,12 @@ class Call:
         self.position: str | None = None  # likewise, but by the order of starting
         if parent:
             self._find_place(parent)
+        self.speaker = safe_name(self.node)
         self.pool = PoolState.of(spec.options.get("pool"))
         self.lease = Lease(self.pool, is_nested=_lender.get() is not None)
         self.binding: Binding | None = None
         self.prepared: Prepared | None = None
-        self.result: ACPResult | None = None
+        self.finished: TurnState | None = None
         self.update = Update()
         self.done: Future[None] = Future()
         self._lender = _lender.get()
@@ -92,10 +93,6 @@ class Call:
     def identity(self) -> str | None:
         """The same when the parent's task runs again, and different for every other call."""
         return digest([self.parent.task_id, self.label]) if self.parent else None
-
-    @property
-    def speaker(self) -> str:
-        return safe_name(self.node)
 
     @property
     def keeps_steps(self) -> bool:

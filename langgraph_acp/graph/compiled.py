@@ -14,8 +14,8 @@ from . import internals
 from .call import Call, Entry
 from .effects import Awaiting, Blocking, Effects, RunLeft, run_blocking
 from .nodes.collect import gather
-from .result import ACPResult
 from .spec import Spec
+from .state import TurnState
 
 # A turn takes two steps for each question and round of tools, and its timeouts bound it.
 _NO_RECURSION_LIMIT = 10**9
@@ -68,21 +68,21 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     async def run_turn(
         self, io: Effects, call: Call, config: RunnableConfig | None, **kwargs: Any
-    ) -> ACPResult:
+    ) -> TurnState:
         """Run to the end. What the turn writes is left in `call.update`."""
         try:
             with _running(call, config) as inner_config:
                 quiet: dict[str, Any] = kwargs | {"stream_mode": []}
                 await io.method(super(), "stream", _inner_input(call), inner_config, **quiet)
-                if call.result is None:
+                if call.finished is None:
                     await self._gather_saved(call, io)
         except GraphInterrupt:
             # Under `asyncio.gather`, pausing now would leave the task's other turns unwatched.
             for other in list(call.parent.calls_in_task if call.parent and io.is_async else ()):
                 await io.wait(other)
             raise
-        assert call.result is not None
-        return call.result
+        assert call.finished is not None
+        return call.finished
 
     async def _update(
         self, io: Effects, state: Any, config: RunnableConfig | None, kwargs: dict[str, Any]

@@ -8,6 +8,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from ..agents.provider import ACPProvider
 from .call import Entry
 from .effects import Awaiting, Blocking, Effects, run_blocking
+from .messages.answer import result_of
 from .messages.content import prompt_messages
 from .options import ACPOptions
 from .result import ACPResult
@@ -70,6 +71,6 @@ class ACPNode(Runnable[Any, ACPResult]):
             state = {"messages": task}
         entry = Entry("function", self, task)
         call = await self._graph.new_call(io, entry, {} if state is None else state, config)
-        result = await self._graph.run_turn(io, call, config)
-        outcome: Any = call.output() if call.is_node else result
+        turn = await self._graph.run_turn(io, call, config)
+        outcome: Any = call.output() if call.is_node else result_of(call, turn)
         return outcome  # type: ignore[no-any-return]

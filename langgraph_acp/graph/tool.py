@@ -11,6 +11,7 @@ from ..errors import ACPError
 from .call import Entry
 from .compiled import ACPGraph
 from .effects import Awaiting, Blocking, Effects, run_blocking
+from .messages.answer import result_of
 from .messages.content import safe_name
 from .options import ACPOptions
 from .spec import Spec
@@ -81,7 +82,7 @@ async def _delegate(graph: ACPGraph, io: Effects, task: str, runtime: Any) -> An
     state = runtime.state if runtime else {"messages": messages}
     call = await graph.new_call(io, Entry("tool", None, messages, call_id), state, None)
     try:
-        result = await graph.run_turn(io, call, None)
+        result = result_of(call, await graph.run_turn(io, call, None))
     except ACPError as error:
         if not (call.parent and call_id and call.update.writes):
             raise ToolException(str(error)) from error

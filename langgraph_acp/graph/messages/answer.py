@@ -59,13 +59,18 @@ def history(call: Call, turn: TurnState, first_step: int = 0) -> list[BaseMessag
     return [*step_messages(call, turn.steps[first_step:]), answer]
 
 
+def data_of(call: Call, turn: TurnState) -> object:
+    response_format = call.spec.response_format
+    return response_format and response_format.validated(_answer(turn)["data"])
+
+
 def result_of(call: Call, turn: TurnState) -> ACPResult:
-    answer, response_format = _answer(turn), call.spec.response_format
+    answer = _answer(turn)
     return ACPResult(
         **_facts(call, turn),
         message=answer["text"],
         model_name=answer["model_name"],
-        structured_response=response_format and response_format.validated(answer["data"]),
+        structured_response=data_of(call, turn),
         messages=history(call, turn),
         usage_metadata=_usage_metadata(turn.usage),
     )

@@ -8,8 +8,7 @@ from langgraph.types import Command
 from ...errors import ACPOutputError
 from ..call import Call
 from ..effects import Effects
-from ..messages.answer import answer_message, history, result_of
-from ..result import ACPResult
+from ..messages.answer import answer_message, data_of, history, result_of
 from ..state import PrivateState, TurnState
 from ..update import Update
 from ..visit import Visit
@@ -29,25 +28,25 @@ async def collect(visit: Visit, state: PrivateState) -> Command[Any]:
 
 
 async def gather(call: Call, io: Effects, state: PrivateState) -> None:
-    """Leave the result, and all that the turn writes, on the call."""
+    """Leave the turn, and all that it writes, on the call."""
     turn = TurnState.of(state)
-    result = result_of(call, turn)
-    update = Update.load(state.get("acp_writes")).then(await _output(call, io, turn, result))
+    update = Update.load(state.get("acp_writes")).then(await _output(call, io, turn))
     call.check_keys(update.keys)
-    call.result, call.update = result, update
+    call.finished, call.update = turn, update
 
 
-async def _output(call: Call, io: Effects, turn: TurnState, result: ACPResult) -> Update:
+async def _output(call: Call, io: Effects, turn: TurnState) -> Update:
     output, has_data = call.spec.options["output"], call.spec.response_format is not None
     if callable(output):
-        return _read_update(call, await io.call(output, result))
+        return _read_update(call, await io.call(output, result_of(call, turn)))
     if output != "messages":
+        result = result_of(call, turn)
         return Update([(str(output), result.structured_response if has_data else result.message)])
     if call.entry.kind == "tool":
         return Update()  # the answer goes in the tool's message
     is_full = call.spec.options["output_mode"] == "full_history"
     messages = history(call, turn, turn.steps_written) if is_full else [answer_message(call, turn)]
-    data = [("structured_response", result.structured_response)] if has_data else []
+    data = [("structured_response", data_of(call, turn))] if has_data else []
     return Update([("messages", messages), *data])
 
 

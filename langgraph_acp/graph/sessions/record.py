@@ -66,8 +66,17 @@ class Record(Stored):
         return self.heard is not None and self.heard["turn"] > self.earlier_turns
 
     def finished(self) -> Self:
-        done = replace(self, turn=self.turn + 1, is_finished=True, is_stored=True)
-        return replace(done, holder=None, is_paused=False, question=None, answers={}, scopes=[])
+        return replace(
+            self,
+            turn=self.turn + 1,
+            is_finished=True,
+            is_stored=True,
+            holder=None,
+            is_paused=False,
+            question=None,
+            answers={},
+            scopes=[],
+        )
 
 
 class SavedRecords:
