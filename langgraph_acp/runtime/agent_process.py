@@ -77,6 +77,7 @@ class AgentProcess:
         self.is_prompting = False
         self.last_message_id: object = None
         self._is_session_open = False
+        self._due_title: str | None = None
         self._prompt_ended = asyncio.Event()
         self._own_servers: list[JSONObject] = []
         self._http_tools: HTTPToolServer | None = None
@@ -212,12 +213,26 @@ class AgentProcess:
             # Its bytes are counted once it is over, and they are no noise in the quiet period.
             asyncio.get_running_loop().call_soon(end_when_quiet, reply)
 
+        def send() -> None:
+            on_reply = after_this_read if self.provider.quiet_period else end
+            self.connection.call("session/prompt", session | {"prompt": blocks}, on_reply)
+
+        def send_once_named(reply: Reply) -> None:
+            if isinstance(reply, Exception):
+                end(reply)
+            elif self.inbox.turn is None:
+                end({"stopReason": "cancelled"})
+            else:
+                self._due_title = None
+                send()
+
         self.inbox.turn = turn
         self._prompt_ended.clear()
-        params = {"sessionId": self.session_id, "prompt": blocks}
-        self.connection.call(
-            "session/prompt", params, after_this_read if self.provider.quiet_period else end
-        )
+        session: JSONObject = {"sessionId": self.session_id}
+        if title := self._due_title:  # no sooner, or the agent would store a session never used
+            self.connection.call("session/set_title", session | {"title": title}, send_once_named)
+        else:
+            send()
 
     async def cancel(self) -> None:
         """Stop the open prompt, if any. An agent that ignores that is ended."""
@@ -305,9 +320,8 @@ class AgentProcess:
         self.session_id = self.inbox.session_id = session_id
         self._is_session_open, self.turn = True, None
         self.settings.read(result)
-        if self.launch.session_title and not is_reopened and "title" in self.capabilities.session:
-            naming = {"sessionId": session_id, "title": self.launch.session_title}
-            await self._request("session/set_title", naming, "name the session", ACPSessionError)
+        takes_title = not is_reopened and "title" in self.capabilities.session
+        self._due_title = self.launch.session_title if takes_title else None
 
     async def _request(
         self, method: str, params: JSONObject, doing: str, kind: type[ACPError]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from langgraph_acp import ACPAgentCapabilityError, PermissionPolicy, PermissionRule
+from langgraph_acp.doctor import examine
 from tests.graphs import answer, say, thread
 from tests.permissions.lab_tools import patches, write
 from tests.permissions.person import APPROVE, reply, shown
@@ -102,6 +103,19 @@ def test_it_keeps_no_copy_of_its_variables_and_starts_no_thread_of_its_own(real,
     assert len(lab.model.requests) == 6  # a call and an answer for each turn
     # It deletes a copy when the thread ends, but leaves the folder.
     assert not (lab.home / ".codex/shell_snapshots").exists()
+
+
+def test_it_stores_no_session_that_got_no_prompt(real, lab):
+    def stored():
+        return list(lab.home.glob(".codex/sessions/**/*.jsonl"))
+
+    with pytest.raises(ACPAgentCapabilityError, match="no-such-model"):
+        say(real("codex", model="no-such-model"), "Hello")
+    assert examine("codex").problem is None
+    assert stored() == []
+
+    say(real("codex"), "Hello")
+    assert len(stored()) == 1
 
 
 @pytest.mark.parametrize("mime_type", ["application/pdf", "image/bmp"])
