@@ -9,6 +9,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -102,7 +103,8 @@ class Qwen(StdioACPProvider):
         source = {"sessionId": params["sessionId"]}
         await connection.request("session/resume", params)
         copy = await connection.request("qwen/control/session/branch", source)
-        await connection.request("qwen/control/session/close", source)
+        with suppress(RPCError):  # the copy is good all the same
+            await connection.request("qwen/control/session/close", source)
         return as_text(copy.get("newSessionId"))
 
     def model_name(self, setting: Setting) -> str:
