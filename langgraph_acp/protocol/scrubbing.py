@@ -10,6 +10,7 @@ from urllib.parse import quote
 MASK = "**********"
 _MAX_DEPTH = 64
 _LONG_BASE64 = re.compile(r"[A-Za-z0-9+/]{1024,}+=*")
+_SHORTEST_START = 8  # a shorter start of a secret may well be an ordinary word
 _SHORTEST_LINE = 16  # of a secret with several; a shorter one, such as `},`, may occur anywhere
 
 
@@ -56,7 +57,8 @@ class Scrubber:
         return value
 
     def is_most_of_a_secret(self, text: str) -> bool:
-        return any(s.startswith(text) and 2 * len(text) > len(s) for s in self._secrets)
+        begun = (secret for secret in self._secrets if secret.startswith(text))
+        return len(text) >= _SHORTEST_START and any(2 * len(text) > len(s) for s in begun)
 
     def split(self, text: str) -> tuple[str, str]:
         """Split streamed text into what is safe to show, and an end that more text may complete."""

@@ -234,8 +234,9 @@ def test_one_that_a_tool_call_cuts_shows_its_first_half_at_most(scripted, pool, 
 
 
 @pytest.mark.parametrize("after", ["", "k", "kip it"])
-def test_words_that_only_begin_like_one_stay_in_their_message(scripted, pool, after):
-    node = ACPNode(scripted.provider, env=ENV, pool=pool)
+@pytest.mark.parametrize("secret", [SECRET, "testsuite"])
+def test_words_that_only_begin_like_one_stay_in_their_message(scripted, pool, secret, after):
+    node = ACPNode(scripted.provider, env={"A": SecretStr(secret)}, pool=pool)
     result = node.invoke(chunk("I run the tests") + own_call("c1") + chunk(after))
     assert [m.text for m in result.messages if m.type == "ai"] == ["I run the tests", after]
 
