@@ -61,6 +61,7 @@ class Call:
         prepared: What `open_session` leaves for `prompt`.
         finished: The turn, which `collect` leaves for the entry point.
         update: All that the turn writes. After a failure, what its tools wrote.
+        unsaved_writes: What the tools of the current step wrote, which no state shows yet.
     """
 
     def __init__(self, spec: Spec, entry: Entry, state: object, config: RunnableConfig) -> None:
@@ -86,6 +87,7 @@ class Call:
         self.prepared: Prepared | None = None
         self.finished: TurnState | None = None
         self.update = Update()
+        self.unsaved_writes: list[tuple[str, Any]] = []
         self.done: Future[None] = Future()
         self._lender = _lender.get()
 

@@ -84,11 +84,12 @@ async def _delegate(graph: ACPGraph, io: Effects, task: str, runtime: Any) -> An
     try:
         result = result_of(call, await graph.run_turn(io, call, None))
     except ACPError as error:
-        if not (call.parent and call_id and call.update.writes):
+        written = Update(call.update.writes + call.unsaved_writes)
+        if not (call.parent and call_id and written):
             raise ToolException(str(error)) from error
         # What its tools wrote before the failure has happened all the same.
         failure = ToolMessage(str(error), tool_call_id=call_id, name=name, status="error")
-        return [failure, *Update(call.update.writes).as_commands(call.parent)]
+        return [failure, *written.as_commands(call.parent)]
     content: Any = result.messages[-1].content or result.message or "(no answer)"
     if graph.spec.response_format:
         content = json.dumps(to_jsonable_python(result.structured_response), ensure_ascii=False)

@@ -16,9 +16,9 @@ from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from langgraph_acp import acp_tool
+from langgraph_acp import ACPPromptError, acp_tool
 from tests.graphs import embed, thread
-from tests.waiting import DEADLINE
+from tests.waiting import DEADLINE, eventually
 
 
 class Supervisor(GenericFakeChatModel):
@@ -183,6 +183,34 @@ def test_the_supervisor_learns_of_a_turn_that_went_wrong(scripted, pool, task, s
     state = graph.invoke({"messages": "go"}, thread())
     assert results(state)["a"].status == status and said in results(state)["a"].text
     assert state["messages"][-1].text == "all done"
+
+
+def test_a_write_is_kept_when_a_call_beside_it_fails_the_turn(scripted, pool):
+    class State(MessagesState):
+        note: str
+
+    is_noting = threading.Event()
+
+    def note(runtime: ToolRuntime) -> Command:
+        """Write a note."""
+        is_noting.set()
+        reply = ToolMessage("ok", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [reply], "note": "kept"})
+
+    def fail() -> str:
+        """Fail, as a nested agent may."""
+        assert is_noting.wait(DEADLINE)
+        raise ACPPromptError("It broke.")
+
+    tool = acp_tool(scripted.provider, tools=[note, fail], pool=pool)
+    graph = embed(ToolNode([tool]), state=State)
+    # The elicitation holds the turn until both calls have come, so they run in one step.
+    calls = "[[wait go]] [[call& note]] [[call& fail]] [[request ping]] [[mark sent]]"
+    graph.invoke({"messages": [handing("scripted", a=f"[[elicit& Ready?]] {calls}")]}, thread())
+    scripted.open_gate("go")
+    eventually(lambda: scripted.reached("sent"))
+    state = graph.invoke(Command(resume={"action": "decline"}), thread())
+    assert (state["note"], results(state)["a"].status) == ("kept", "error")
 
 
 def test_its_prompt_goes_ahead_of_the_task_and_resolvers_see_the_state(scripted, pool):

@@ -24,6 +24,7 @@ _SAVE_WAIT_SECONDS = 2
 
 async def prompt(visit: Visit, state: PrivateState) -> Command[Any]:
     turn, call = TurnState.of(state), visit.call
+    call.unsaved_writes.clear()
     binding = await visit.binding(turn)
     results = state.get("acp_results") or {}
     if turn.pause is None:

@@ -33,6 +33,7 @@ async def tools(visit: Visit, request: JSONObject) -> Command[Any]:
         output = await visit.io.method(toolbox.node, "invoke", node_input, config)
     outcome = read_outcome(output, request["id"])
     _check_update(call, request["name"], outcome.update)
+    call.unsaved_writes += outcome.update.writes
     result = (await _scrubber(visit)).value(outcome.result)
     writes = [("acp_writes", outcome.update.dump())] if call.parent else outcome.update.writes
     return Command(update=[("acp_results", {request["id"]: result}), *writes])
