@@ -17,10 +17,13 @@ T = TypeVar("T")
 
 
 class RunLeft(RuntimeError):
-    """The caller has left the run, so nobody will see this."""
+    """The run is over, so only a call that was left behind in a task of its own shows this."""
 
     def __str__(self) -> str:
-        return "The run was left before the agent finished."
+        return (
+            "The graph's run ended before the agent finished. To let a call outlast it, start "
+            "that in a context of its own: `asyncio.create_task(..., context=Context())`."
+        )
 
 
 class Effects(ABC):
@@ -66,6 +69,10 @@ class Awaiting(Effects):
 
     is_async = True
 
+    def __init__(self, run_ends: Sequence[Future[None]] = ()) -> None:
+        super().__init__(run_ends)
+        self._wakes: set[Callable[[object], None]] | None = None
+
     async def wait(self, future: Future[Any], timeout: float | None = None) -> bool:
         self._check_run()
         if future.done():
@@ -77,11 +84,25 @@ class Awaiting(Effects):
                 loop.call_soon_threadsafe(woken.set)
 
         future.add_done_callback(wake)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                await woken.wait()
+        wakes = self._watch_run()
+        wakes.add(wake)
+        try:
+            self._check_run()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    await woken.wait()
+        finally:
+            wakes.discard(wake)
         self._check_run()
         return future.done()
+
+    def _watch_run(self) -> set[Callable[[object], None]]:
+        """What to call when the run ends. A future never drops a callback, so it gets just one."""
+        if self._wakes is None:
+            wakes = self._wakes = set[Callable[[object], None]]()
+            for end in self._run_ends:
+                end.add_done_callback(lambda ended: [wake(ended) for wake in wakes.copy()])
+        return self._wakes
 
     async def offload(self, function: Callable[..., T], *args: Any) -> T:
         return await asyncio.to_thread(function, *args)

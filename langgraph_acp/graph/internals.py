@@ -44,6 +44,7 @@ from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.types import Command
 
 from ..protocol.values import dig, digest
+from .effects import RunLeft
 
 # LangGraph leaves keys with this prefix out of the configs that it streams.
 CALL_KEY = "__pregel_acp_call"
@@ -78,7 +79,10 @@ def _enclosing(config: RunnableConfig) -> Iterator[tuple[Any, Any]]:
         while not isinstance(call, partial):  # a node's `timeout` puts a guard around it
             call = inspect.getclosurevars(call).nonlocals["call"]
         loop = call.keywords["schedule_task"].__self__
-        yield call.args[0](), loop
+        # A call that was left behind may outlast both the task and the loop.
+        if (task := call.args[0]()) is None or not loop.stack._exit_callbacks:
+            raise RunLeft
+        yield task, loop
         config = loop.config
 
 

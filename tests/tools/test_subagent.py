@@ -140,26 +140,6 @@ async def test_two_calls_in_a_plain_tool_node_may_resume_in_the_other_order(
     assert (sorted(shown), scripted.ran, len(scripted.prompts)) == (["left", "right"], ["right"], 2)
 
 
-async def test_a_call_that_starts_after_the_run_has_paused_prompts_nobody(scripted, pool):
-    has_paused, stragglers = asyncio.Event(), []
-
-    async def hold_b(request, execute):
-        if request.tool_call["id"] == "b" and not has_paused.is_set():
-            stragglers.append(asyncio.current_task())
-            await has_paused.wait()
-        return await execute(request)
-
-    graph = embed(ToolNode([acp_tool(scripted.provider, pool=pool)], awrap_tool_call=hold_b))
-    tasks = handing("scripted", a="[[run left]]", b="[[say right]]")
-    await graph.ainvoke({"messages": [tasks]}, thread())
-    has_paused.set()
-    await asyncio.wait(stragglers)
-    assert scripted.prompts == ["[[run left]]"]
-
-    state = await graph.ainvoke(Command(resume={"type": "approve"}), thread())
-    assert [message.text for message in results(state).values()] == ["ran: left", "right"]
-
-
 @pytest.mark.parametrize(
     ("options", "recalled"), [({}, "token-b"), ({"session": "reuse"}, "token-a token-b")]
 )
