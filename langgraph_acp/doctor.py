@@ -10,7 +10,7 @@ from anyio import move_on_after
 
 from .agents.own_folder import own_folder
 from .agents.provider import ACPProvider, SessionSetup
-from .agents.registry import default_registry
+from .agents.registry import provider_of
 from .errors import ACPAgentNotFoundError, ACPAuthError, ACPError
 from .protocol.connection import RPCError
 from .protocol.values import as_text, objects_in
@@ -42,7 +42,7 @@ def examine(agent: str | ACPProvider) -> Report:
     Raises:
         ACPAgentNotFoundError: No agent has that name.
     """
-    provider = default_registry().get(agent) if isinstance(agent, str) else agent
+    provider = provider_of(agent)
     report = Report(provider.name)
     setup = SessionSetup(cwd=str(own_folder(os.environ, "empty")))
     try:

@@ -11,7 +11,14 @@ from ..protocol.tool_calls import ToolCall
 from ..protocol.values import JSONObject, as_text, dig
 from .instructions import instruction_file, project_folders, read_files
 from .own_folder import home_folder
-from .provider import COMMON_IMAGES, ZERO_WIDTH_SPACE, Ending, Launch, SessionSetup
+from .provider import (
+    COMMON_IMAGES,
+    ZERO_WIDTH_SPACE,
+    Ending,
+    Launch,
+    SessionSetup,
+    is_uncommon_image,
+)
 from .stdio_provider import StdioACPProvider
 
 # The tools that can change something. An `ask` rule overrides any allow rule.
@@ -72,7 +79,7 @@ class Claude(StdioACPProvider):
         )
 
     def takes(self, block: JSONObject, offered: frozenset[str]) -> bool:
-        if block["type"] == "image" and block["mimeType"] not in COMMON_IMAGES:
+        if is_uncommon_image(block):
             return False
         if dig(block, "resource", "blob") is not None:  # the adapter drops any other without a word
             return dig(block, "resource", "mimeType") in (*_BINARY_FILES, *_TEXT_FILES)

@@ -14,7 +14,7 @@ from ..protocol.values import JSONObject, as_object, dig, objects_in
 from .environment import json_variable
 from .instructions import read_instructions
 from .own_folder import home_folder
-from .provider import COMMON_IMAGES, Ending, Fault, Launch, SessionSetup
+from .provider import Ending, Fault, Launch, SessionSetup, is_uncommon_image
 from .stdio_provider import StdioACPProvider
 
 _KEY_PROVIDER = "langgraph-acp"
@@ -73,9 +73,8 @@ class Codex(StdioACPProvider):
 
     def takes(self, block: JSONObject, offered: frozenset[str]) -> bool:
         # The model would get a binary file as base64 text, and a placeholder for any other image.
-        is_odd_image = block["type"] == "image" and block["mimeType"] not in COMMON_IMAGES
         is_binary = dig(block, "resource", "blob") is not None
-        return not (is_odd_image or is_binary) and super().takes(block, offered)
+        return not (is_uncommon_image(block) or is_binary) and super().takes(block, offered)
 
     def read_ending(self, result: JSONObject, annotated: Sequence[JSONObject], text: str) -> Ending:
         statuses = [dig(update, "_meta", "codex", "threadStatus", "type") for update in annotated]

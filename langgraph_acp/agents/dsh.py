@@ -15,7 +15,7 @@ from ..protocol.settings import Setting, Value
 from ..protocol.tool_calls import ToolCall
 from ..protocol.values import JSONObject, as_text
 from .own_folder import own_folder
-from .provider import COMMON_IMAGES, Fault, Launch, SessionSetup
+from .provider import Fault, Launch, SessionSetup, is_uncommon_image
 from .stdio_provider import StdioACPProvider
 from .untrusted import check_links
 
@@ -90,8 +90,7 @@ class Dsh(StdioACPProvider):
         return text  # it has no commands over ACP
 
     def takes(self, block: JSONObject, offered: frozenset[str]) -> bool:
-        is_known = block["type"] != "image" or block["mimeType"] in COMMON_IMAGES
-        return is_known and super().takes(block, offered)
+        return not is_uncommon_image(block) and super().takes(block, offered)
 
     def read_call(self, fields: JSONObject) -> ToolCall:
         name = as_text(fields.get("title"))

@@ -29,6 +29,10 @@ _HTTP_STATUS = re.compile(r"\b[45]\d\d\b")
 _UNASKING_MODES = re.compile(r"bypass|yolo|fullaccess|acceptedits|^auto|dontask|danger")
 
 
+def is_uncommon_image(block: JSONObject) -> bool:
+    return block["type"] == "image" and block["mimeType"] not in COMMON_IMAGES
+
+
 @dataclass(frozen=True, kw_only=True)
 class SessionSetup:
     """The resolved options that a session is opened with. Equal setups can share a process."""

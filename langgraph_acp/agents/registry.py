@@ -58,3 +58,7 @@ def default_registry() -> ACPRegistry:
     from .qwen import Qwen
 
     return ACPRegistry([Claude(), Codex(), Demo(), Dsh(), Gemini(), OpenCode(), Qwen()])
+
+
+def provider_of(agent: str | ACPProvider) -> ACPProvider:
+    return default_registry().get(agent) if isinstance(agent, str) else agent

@@ -16,7 +16,7 @@ from langgraph.store.base import BaseStore
 
 from ..agents.environment import reveal
 from ..agents.provider import ACPProvider
-from ..agents.registry import default_registry
+from ..agents.registry import provider_of
 from ..errors import ACPOptionError
 from ..runtime.pool import ACPPool
 from .effects import Effects
@@ -94,7 +94,7 @@ class Spec:
 
     def provider(self) -> ACPProvider:
         """Looked up at each run, so that `testing.override` reaches a graph built before it."""
-        return default_registry().get(self._agent) if isinstance(self._agent, str) else self._agent
+        return provider_of(self._agent)
 
     async def call(self, option: str, io: Effects, subject: object, runtime: Runtime[Any]) -> Any:
         """Call an option that is a function, with the runtime if it takes one."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Unpack
 
 from ...agents.provider import ACPProvider
-from ...agents.registry import default_registry
+from ...agents.registry import provider_of
 from ...errors import ACPAgentCapabilityError, ACPError, ACPOptionError
 from ...graph.options import ACPOptions
 from ...runtime.pool import ACPPool
@@ -63,7 +63,7 @@ def check(
     """
     if name not in _CHECKS:
         raise ACPOptionError(f"No check is named {name!r}. Choose from: {', '.join(CHECKS)}.")
-    provider = default_registry().get(agent) if isinstance(agent, str) else agent
+    provider = provider_of(agent)
     with tempfile.TemporaryDirectory() as folder, ACPPool() as pool:
         trial = Trial(provider, prompts or Prompts(), dict(options), Path(folder).resolve(), pool)
         try:
