@@ -33,7 +33,7 @@ Resolvable: TypeAlias = (
 )
 Folder = str | os.PathLike[str]
 Prompt = Union[str, BaseMessage, Sequence[Any], "PromptValue", "BasePromptTemplate[Any]"]
-Update = Mapping[str, Any] | Command[Any] | None
+Output = Mapping[str, Any] | Command[Any] | None
 
 
 class ACPSessionStrategy(StrEnum):
@@ -110,7 +110,7 @@ class ACPOptions(TypedDict, total=False):
     """More variables for the agent. A `SecretStr` is masked wherever the agent echoes it."""
     response_format: type[Any] | dict[str, Any] | None
     """A Pydantic model, TypedDict or JSON Schema that the answer must fit."""
-    output: str | Callable[[ACPResult], Update | Awaitable[Update]] | None
+    output: str | Callable[[ACPResult], Output | Awaitable[Output]] | None
     """The state key that gets the answer, or a function from the result to the state update."""
     output_mode: Literal["last_message", "full_history"]
     """Whether `messages` gets the answer alone, or every step."""

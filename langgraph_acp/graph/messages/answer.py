@@ -59,6 +59,10 @@ def history(call: Call, turn: TurnState, first_step: int = 0) -> list[BaseMessag
     return [*step_messages(call, turn.steps[first_step:]), answer]
 
 
+def text_of(turn: TurnState) -> str:
+    return str(_answer(turn)["text"])
+
+
 def data_of(call: Call, turn: TurnState) -> object:
     response_format = call.spec.response_format
     return response_format and response_format.validated(_answer(turn)["data"])

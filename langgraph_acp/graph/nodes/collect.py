@@ -8,7 +8,7 @@ from langgraph.types import Command
 from ...errors import ACPOutputError
 from ..call import Call
 from ..effects import Effects
-from ..messages.answer import answer_message, data_of, history, result_of
+from ..messages.answer import answer_message, data_of, history, result_of, text_of
 from ..state import PrivateState, TurnState
 from ..update import Update
 from ..visit import Visit
@@ -40,8 +40,7 @@ async def _output(call: Call, io: Effects, turn: TurnState) -> Update:
     if callable(output):
         return _read_update(call, await io.call(output, result_of(call, turn)))
     if output != "messages":
-        result = result_of(call, turn)
-        return Update([(str(output), result.structured_response if has_data else result.message)])
+        return Update([(str(output), data_of(call, turn) if has_data else text_of(turn))])
     if call.entry.kind == "tool":
         return Update()  # the answer goes in the tool's message
     is_full = call.spec.options["output_mode"] == "full_history"
