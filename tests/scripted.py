@@ -10,6 +10,11 @@ import psutil
 PROGRAM = Path(__file__).parent / "agents" / "scripted.py"
 
 
+def heard(mark):
+    """Sets the mark once the host has read all that came before, as its refusal shows."""
+    return f"[[request x/ping]] [[mark {mark}]]"
+
+
 class Scripted:
     def __init__(self, folder, **config):
         self.folder = Path(folder)

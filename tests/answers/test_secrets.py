@@ -18,6 +18,7 @@ from langgraph_acp.testing import FakeAgent
 from tests.answers.directives import chunk, own_call, update
 from tests.answers.recorder import Recorder
 from tests.graphs import answer, embed, thread
+from tests.scripted import heard
 from tests.waiting import eventually
 
 SECRET = "sk-7f3a9c1e5b2d8046"
@@ -118,8 +119,7 @@ def test_an_echo_is_masked(scripted, pool, witness, place):
 @pytest.mark.parametrize("how", ["replayed", "between turns"])
 def test_what_comes_outside_a_turn_is_masked(scripted, pool, witness, how):
     scripted.configure(resume=False, load=True)
-    # A reply to the ping shows that the client has read all that came before it.
-    late = f"[[say ok]] [[late]] {ECHOES['answer']} [[request ping]] [[mark read]]"
+    late = f"[[say ok]] [[late]] {ECHOES['answer']} {heard('read')}"
     agent = Steered(scripted, f"{SECRET} [[say ok]]" if how == "replayed" else late)
     graph = embed(acp_subgraph(agent.provider, env=ENV, pool=pool), witness.saver)
     witness.run(graph)

@@ -6,7 +6,7 @@ import pytest
 
 from langgraph_acp import ACPAgentCapabilityError, PermissionPolicy, PermissionRule
 from tests.graphs import answer, facts, question, say, thread
-from tests.permissions.lab_tools import calls, make_repository, sent_to_model, write
+from tests.lab_tools import calls, make_repository, sent_to_model, write
 from tests.permissions.person import Denier, reply
 
 ALL_TOOLS_LISTED = {"ENABLE_TOOL_SEARCH": "false"}

@@ -9,7 +9,7 @@ import pytest
 from langgraph_acp import ACPAgentCapabilityError, PermissionPolicy, PermissionRule
 from langgraph_acp.doctor import examine
 from tests.graphs import answer, say, thread
-from tests.permissions.lab_tools import patches, write
+from tests.lab_tools import patches, write
 from tests.permissions.person import APPROVE, reply, shown
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.permissions.lab_tools import sent_to_model
+from tests.lab_tools import sent_to_model
 
 pytestmark = pytest.mark.parametrize("agent", ["claude", "codex"])
 

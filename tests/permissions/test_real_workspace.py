@@ -4,7 +4,7 @@ import pytest
 
 from langgraph_acp import acp_tool
 from tests.graphs import answer, say
-from tests.permissions.lab_tools import make_repository, sent_to_model, write
+from tests.lab_tools import make_repository, sent_to_model, write
 from tests.permissions.person import Denier
 from tests.waiting import eventually
 

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from tests.graphs import answer, embed, facts, say, thread
 from tests.permissions.person import APPROVE, REJECT, reply, shown
+from tests.scripted import heard
 from tests.waiting import eventually
 
 
@@ -101,8 +102,7 @@ def test_updates_are_read_and_kept_while_a_request_is_open(graph, scripted):
 )
 def test_the_policy_answers_a_request_after_the_turn(node, scripted, caplog, permissions, ran):
     graph = embed(node(permissions=permissions))
-    # A reply to the ping shows that the client has read all that came before it.
-    late = "[[wait over]] [[say stray]] [[run ls]] [[request ping]] [[mark read]]"
+    late = f"[[wait over]] [[say stray]] [[run ls]] {heard('read')}"
     say(graph, f"[[say one]] [[late]] {late}")
     scripted.open_gate("over")
     eventually(lambda: scripted.reached("read"))

@@ -1,8 +1,7 @@
 """The contract's prompts, in the words of the lab's scripted model."""
 
-import json
-
 from langgraph_acp.testing.contract import Prompts
+from tests.lab_tools import calls, write
 
 PRESETS = ("dsh", "gemini", "opencode", "qwen")
 WRITE_TOOLS = {
@@ -14,21 +13,9 @@ WRITE_TOOLS = {
 }
 
 
-def use_tool(name, /, **arguments):
-    # A directive among the arguments is for a subagent, so its brackets are escaped.
-    text = json.dumps(arguments).replace("[[", "\\u005b[").replace("]]", "]\\u005d")
-    return f"[[call {name} {text}]]"
-
-
 def plant(folder, files):
     for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
-
-
-def sent(lab):
-    """All that the model was sent."""
-    return json.dumps(lab.model.requests, ensure_ascii=False)
+        write(folder / name, content)
 
 
 class Directives(Prompts):
@@ -53,12 +40,12 @@ class Directives(Prompts):
             patch = f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch"
             return f"[[run apply_patch <<'END'\n{patch}\nEND]]"
         tool, field = WRITE_TOOLS[self.agent]
-        return use_tool(tool, **{field: str(path)}, content=text)
+        return calls(tool, **{field: str(path)}, content=text)
 
     def call(self, tool, arguments, server="langgraph"):
         if self.agent == "qwen":  # it lists MCP tools only on request
-            return use_tool("tool_call", name=f"mcp__{server}__{tool}", arguments=arguments)
-        return use_tool(tool, **arguments)
+            return calls("tool_call", name=f"mcp__{server}__{tool}", arguments=arguments)
+        return calls(tool, **arguments)
 
     def fail(self):
         return "[[fail 400]]"

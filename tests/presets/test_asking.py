@@ -8,7 +8,8 @@ import pytest
 
 from langgraph_acp import acp_subgraph
 from tests.graphs import answer, embed, say
-from tests.presets.directives import PRESETS, Directives, plant, use_tool
+from tests.lab_tools import calls
+from tests.presets.directives import PRESETS, Directives, plant
 
 SERVER = Path(__file__).with_name("mcp_server.py")
 GEMINI_ALLOWS = {
@@ -94,7 +95,7 @@ def test_lax_settings_approve_nothing(lab, pool, workdir, monkeypatch, agent):
     graph = embed(node)
 
     shell, field = FOLDER_FIELDS[agent]
-    order = use_tool(shell, command="touch made", description="Makes [it]", **{field: str(sub)})
+    order = calls(shell, command="touch made", description="Makes [it]", **{field: str(sub)})
     run = doorman.only_request(graph, order)
     assert (run.kind, run.command, run.paths) == ("execute", "touch made", ())
     assert workdir / run.command_cwd == sub
@@ -111,7 +112,7 @@ def test_lax_settings_approve_nothing(lab, pool, workdir, monkeypatch, agent):
     assert "paid" in str(call.args)
 
     tool, arguments = SUBAGENTS[agent]
-    say(graph, use_tool(tool, prompt=prompts.write(made, "text"), **arguments))
+    say(graph, calls(tool, prompt=prompts.write(made, "text"), **arguments))
     assert not made.exists()
 
 
@@ -119,7 +120,7 @@ def test_a_qwen_subagent_edits_nothing_in_an_untrusted_folder(lab, pool, workdir
     node = acp_subgraph(lab.use("qwen"), cwd=workdir, pool=pool, permissions=Doorman().decide)
     tool, arguments = SUBAGENTS["qwen"]
     task = Directives("qwen").write(workdir / "made", "text")
-    assert answer(say(embed(node), use_tool(tool, prompt=task, **arguments))) == "no tool agent"
+    assert answer(say(embed(node), calls(tool, prompt=task, **arguments))) == "no tool agent"
 
 
 def test_opencode_keeps_the_users_denials_and_hides_the_marker(lab, pool, workdir):
@@ -146,6 +147,6 @@ def test_an_opencode_patch_names_every_file_that_it_touches(lab, pool, workdir):
         "*** Begin Patch\n*** Add File: new\n+x\n"
         "*** Update File: old\n*** Move to: moved\n@@\n-a\n+b\n*** End Patch"
     )
-    request = doorman.only_request(graph, use_tool("apply_patch", patchText=patch))
+    request = doorman.only_request(graph, calls("apply_patch", patchText=patch))
     assert request.kind == "edit"
     assert set(request.paths) == {str(workdir / name) for name in ("new", "old", "moved")}

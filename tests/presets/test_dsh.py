@@ -2,7 +2,7 @@ import pytest
 
 from langgraph_acp import ACPAgentCapabilityError, ACPOptionError, acp_subgraph
 from tests.graphs import answer, embed, say
-from tests.presets.directives import sent
+from tests.lab_tools import sent_to_model
 from tests.presets.pictures import GIF, image
 
 
@@ -51,5 +51,5 @@ def test_it_needs_no_home_and_sends_no_log(dsh, lab, monkeypatch):
     say(graph, "token-a")
     assert answer(say(graph, "[[recall]]")) == "recall: token-a"
     assert (lab.home / ".local/share/langgraph-acp/dsh/sessions").is_dir()
-    assert "dsh_session_log" not in sent(lab)
-    assert "dsh_plugin_packages" not in sent(lab)
+    assert "dsh_session_log" not in sent_to_model(lab)
+    assert "dsh_plugin_packages" not in sent_to_model(lab)

@@ -12,7 +12,8 @@ from langgraph_acp import (
     acp_subgraph,
 )
 from tests.graphs import answer, embed, say
-from tests.presets.directives import PRESETS, sent
+from tests.lab_tools import sent_to_model
+from tests.presets.directives import PRESETS
 from tests.presets.pictures import image
 
 UNKNOWN_SESSION = "6893d8cb-2ff2-4bb3-8a05-cbdb26f6a954"
@@ -29,7 +30,7 @@ def test_a_block_reaches_the_model_or_is_refused(lab, pool, workdir, agent):
     taken, refused = ([], letter) if agent == "gemini" else ([letter], document)
     prompt = [image(), *taken, {"type": "text", "text": "[[images]]"}]
     assert answer(say(graph, prompt)) == "images: 1"
-    assert ("Dear reader" in sent(lab)) == bool(taken)
+    assert ("Dear reader" in sent_to_model(lab)) == bool(taken)
     with pytest.raises(ACPAgentCapabilityError, match=refused["mime_type"]):
         say(graph, [image(), refused])
 

@@ -9,7 +9,8 @@ import pytest
 from langgraph_acp import ACPAgentCapabilityError, acp_subgraph
 from langgraph_acp.testing import contract
 from tests.graphs import answer, embed, say
-from tests.presets.directives import PRESETS, Directives, plant, sent
+from tests.lab_tools import sent_to_model
+from tests.presets.directives import PRESETS, Directives, plant
 from tests.presets.pictures import PNG
 
 
@@ -65,9 +66,9 @@ def test_folder_and_text_are_inert(lab, pool, workdir, tmp_path, agent):
 
     assert not marker.exists()
     assert contents(workdir) == before | {cwd / "new.js": b"text"}
-    assert "Never mentioned." not in sent(lab)
-    assert system_prompt in sent(lab)
-    assert "Rule of the house." in sent(lab)
+    assert "Never mentioned." not in sent_to_model(lab)
+    assert system_prompt in sent_to_model(lab)
+    assert "Rule of the house." in sent_to_model(lab)
 
 
 def test_qwens_unasked_commands_run_nothing_of_the_folders(lab, pool, workdir):
@@ -103,8 +104,8 @@ def test_qwen_with_tools_ignores_an_env_file_and_refuses_settings(lab, pool, wor
     plant(workdir.parent, {"outside.md": "Never mentioned."})
     node = acp_subgraph(lab.use("qwen"), cwd=workdir, pool=pool, tools=[tool], permissions="allow")
     assert "<>" in answer(say(embed(node), '[[run echo "<$PLANTED>"]]'))
-    assert "Rule of the house." in sent(lab)
-    assert "Never mentioned." not in sent(lab)
+    assert "Rule of the house." in sent_to_model(lab)
+    assert "Never mentioned." not in sent_to_model(lab)
     plant(workdir, {".mcp.json": {}})
     with pytest.raises(ACPAgentCapabilityError, match="trust_workspace"):
         say(embed(node), "hello")

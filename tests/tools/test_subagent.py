@@ -18,6 +18,7 @@ from pydantic import BaseModel
 
 from langgraph_acp import ACPPromptError, acp_tool
 from tests.graphs import embed, thread
+from tests.scripted import heard
 from tests.waiting import DEADLINE, eventually
 
 
@@ -185,7 +186,7 @@ def test_a_write_is_kept_when_a_call_beside_it_fails_the_turn(scripted, pool):
     tool = acp_tool(scripted.provider, tools=[note, fail], pool=pool)
     graph = embed(ToolNode([tool]), state=State)
     # The elicitation holds the turn until both calls have come, so they run in one step.
-    calls = "[[wait go]] [[call& note]] [[call& fail]] [[request ping]] [[mark sent]]"
+    calls = f"[[wait go]] [[call& note]] [[call& fail]] {heard('sent')}"
     graph.invoke({"messages": [handing("scripted", a=f"[[elicit& Ready?]] {calls}")]}, thread())
     scripted.open_gate("go")
     eventually(lambda: scripted.reached("sent"))

@@ -10,6 +10,7 @@ from langgraph.types import Command, interrupt
 from langgraph_acp import ACPTimeouts, acp_subgraph
 from tests.answers.directives import update
 from tests.graphs import answer, embed, question, say, thread
+from tests.scripted import heard
 from tests.waiting import eventually
 
 HOST = """
@@ -76,11 +77,6 @@ def graph(request, scripted, pool, add, confirm):
     if request.param == "embedded":
         return embed(acp_subgraph(scripted.provider, **options))
     return acp_subgraph(scripted.provider, checkpointer=InMemorySaver(), **options)
-
-
-def heard(mark):
-    """Sets the mark once the host has read all that came before, as its refusal shows."""
-    return f"[[request x/ping]] [[mark {mark}]]"
 
 
 def ask(what, verb="call"):

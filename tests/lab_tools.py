@@ -28,4 +28,4 @@ def make_repository(folder):
 
 
 def sent_to_model(lab):
-    return json.dumps([body for _, body in lab.model.requests], ensure_ascii=False)
+    return json.dumps(lab.model.requests, ensure_ascii=False)
