@@ -6,7 +6,7 @@ uv run examples/graph_tools.py --agent claude --cwd ~/src/my-project "Login fail
 
 import argparse
 import sys
-from typing import Literal
+from typing import Any, Literal
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool
@@ -41,7 +41,21 @@ def set_priority(
 
 def route(state: Ticket) -> None:
     queue = "the engineer on call" if state.get("priority") == "urgent" else "the backlog"
-    print(f"{state['notes']}\nPriority: {state.get('priority', 'not set')}. Sent to {queue}.")
+    print(f"Priority: {state.get('priority', 'not set')}. Sent to {queue}.")
+
+
+def show(event: dict[str, Any]) -> None:
+    match event["type"]:
+        case "acp.session.starting":
+            print(f"[starting {event['agent']}]", flush=True)
+        case "acp.message.delta":
+            print(event["text"], end="", flush=True)
+        case "acp.tool.started" | "acp.tool.completed":
+            print(f"\n[{event['title']}: {event['status']}]", flush=True)
+        case "acp.retrying":
+            print(f"\n[retrying: {event['cause']}]", flush=True)
+        case "acp.prompt.completed":
+            print(flush=True)
 
 
 def main(agent: str, cwd: str, report: str) -> None:
@@ -58,7 +72,9 @@ def main(agent: str, cwd: str, report: str) -> None:
     builder.add_node("route", route)
     builder.add_edge(START, "triage")
     builder.add_edge("triage", "route")
-    builder.compile().invoke(Ticket(report=report))
+    graph: Any = builder.compile()
+    for _, event in graph.stream(Ticket(report=report), stream_mode="custom", subgraphs=True):
+        show(event)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ uv run examples/quickstart.py --agent claude
 
 import argparse
 import sys
+from typing import Any
 
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
@@ -13,6 +14,20 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 from langgraph_acp import ACPError, acp_subgraph
+
+
+def show(event: dict[str, Any]) -> None:
+    match event["type"]:
+        case "acp.session.starting":
+            print(f"[starting {event['agent']}]", flush=True)
+        case "acp.message.delta":
+            print(event["text"], end="", flush=True)
+        case "acp.tool.started" | "acp.tool.completed":
+            print(f"\n[{event['title']}: {event['status']}]", flush=True)
+        case "acp.retrying":
+            print(f"\n[retrying: {event['cause']}]", flush=True)
+        case "acp.prompt.completed":
+            print(flush=True)
 
 
 def main(agent: str) -> None:
@@ -23,16 +38,12 @@ def main(agent: str) -> None:
 
     thread: RunnableConfig = {"configurable": {"thread_id": "quickstart"}}
     for text in ["Our next release is called Kestrel.", "What do you remember about it?"]:
-        print(f"you: {text}\n{agent}: ", end="", flush=True)
+        print(f"\n> {text}", flush=True)
         turn = MessagesState(messages=[HumanMessage(text)])
-        # LangGraph passes on the tokens of an embedded graph only with `subgraphs=True`.
-        for part in graph.stream(
-            turn, thread, stream_mode="messages", subgraphs=True, version="v2"
-        ):
-            if part["type"] == "messages":
-                token, _metadata = part["data"]
-                print(token.text, end="", flush=True)
-        print("\n")
+        # LangGraph passes on the events of an embedded graph only with `subgraphs=True`.
+        for part in graph.stream(turn, thread, stream_mode="custom", subgraphs=True, version="v2"):
+            if part["type"] == "custom":
+                show(part["data"])
 
 
 if __name__ == "__main__":
@@ -41,4 +52,4 @@ if __name__ == "__main__":
     try:
         main(parser.parse_args().agent)
     except ACPError as error:
-        sys.exit(f"\n{error}")
+        sys.exit(str(error))

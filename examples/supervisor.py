@@ -7,6 +7,7 @@ Needs langchain. Without `--model`, a script stands in for the supervisor's mode
 """
 
 import argparse
+import re
 import sys
 import tempfile
 from typing import Any, Self
@@ -14,13 +15,38 @@ from typing import Any, Self
 from langchain.agents import create_agent
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel, GenericFakeChatModel
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from langgraph_acp import ACPError, PermissionPolicy, PermissionRule, acp_tool
 
 EDIT_ONLY = PermissionPolicy(
     rules=[PermissionRule("allow", kind=["read", "edit"], paths="**")], default="deny"
 )
+
+
+unfinished: dict[str, str] = {}
+
+
+def write(who: str, text: str) -> None:
+    """Print only whole lines, each with a name, since several agents may speak at once."""
+    wrapped = re.sub(r"(.{80}\S*) ", r"\1\n", unfinished.get(who, "") + text)
+    *lines, unfinished[who] = wrapped.split("\n")
+    for line in filter(None, lines):
+        print(f"{who}: {line}", flush=True)
+
+
+def show(who: str, event: dict[str, Any]) -> None:
+    match event["type"]:
+        case "acp.session.starting":
+            write(who, f"[starting {event['agent']}]\n")
+        case "acp.message.delta":
+            write(who, event["text"])
+        case "acp.tool.started" | "acp.tool.completed":
+            write(who, f"\n[{event['title']}: {event['status']}]\n")
+        case "acp.retrying":
+            write(who, f"\n[retrying: {event['cause']}]\n")
+        case "acp.prompt.completed":
+            write(who, "\n")
 
 
 def main(agent: str, model: BaseChatModel, cwd: str, task: str) -> None:
@@ -31,7 +57,7 @@ def main(agent: str, model: BaseChatModel, cwd: str, task: str) -> None:
     reviewer = acp_tool(
         agent, name="reviewer", description="Reviews the project.", cwd=cwd, permissions="deny"
     )
-    supervisor = create_agent(
+    supervisor: Any = create_agent(
         model,
         tools=[coder, reviewer],
         system_prompt="Have the coder do the task and the reviewer check it, then report. They do "
@@ -39,8 +65,18 @@ def main(agent: str, model: BaseChatModel, cwd: str, task: str) -> None:
     )
 
     print(f"Working in {cwd}")
-    for state in supervisor.stream({"messages": [HumanMessage(task)]}, stream_mode="values"):
-        state["messages"][-1].pretty_print()
+    start, modes = {"messages": [HumanMessage(task)]}, ["custom", "messages", "updates"]
+    for part in supervisor.stream(start, stream_mode=modes, subgraphs=True):
+        match part:
+            case _, "custom", event:
+                show(event["node"], event)
+            case (), "messages", (token, {"langgraph_node": "model"}):
+                write("supervisor", token.text)
+            case (), "updates", {"model": {"messages": [message]}}:
+                calls = (f"[{c['name']}: {c['args'].get('task')}]" for c in message.tool_calls)
+                write("supervisor", "\n".join(["", *calls, ""]))
+            case (), "updates", {"tools": {"messages": [ToolMessage(status="error") as failure]}}:
+                write(str(failure.name), f"\n{failure.text}\n")
 
 
 class ScriptedModel(GenericFakeChatModel):
@@ -59,7 +95,7 @@ def choose_model(name: str | None, task: str) -> BaseChatModel:
         for tool, text in [("coder", task), ("reviewer", f"Review the work on: {task}")]
     ]
     done = AIMessage("That is all. (This supervisor is scripted; pass --model for a real one.)")
-    return ScriptedModel(messages=iter([*script, done]))
+    return ScriptedModel(messages=iter([*script, done]), disable_streaming=True)
 
 
 if __name__ == "__main__":

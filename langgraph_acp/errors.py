@@ -4,7 +4,9 @@ LangGraph's default `RetryPolicy` retries a `ConnectionError` and never a plain 
 `ACPError` is a `RuntimeError`, and those that a retry can mend are `ConnectionError`s as well.
 """
 
-from typing import Self
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
 
 
 class ACPError(RuntimeError):
@@ -15,10 +17,12 @@ class ACPError(RuntimeError):
         node: The name of the node that ran it.
         exit_status: The agent's exit status, if its process ended.
         stderr: The end of what the agent wrote to stderr, with secrets masked.
+        partial: An `ACPResult` of what the turn had done, if the error comes from a turn.
     """
 
     agent: str | None = None
     node: str | None = None
+    partial: Any = None
 
     def __init__(self, message: str, *, exit_status: int | None = None, stderr: str = "") -> None:
         super().__init__(f"{message}\nThe end of its stderr:\n{stderr}" if stderr else message)
@@ -65,6 +69,18 @@ class ACPTimeoutError(ACPError, ConnectionError):
     """The agent ran past one of the `ACPTimeouts`."""
 
 
+class ACPLimitError(ACPError):
+    """The agent reached one of its `ACPLimits`.
+
+    Attributes:
+        limit: Which: `tool_calls`, `tokens` or `cost`.
+    """
+
+    def __init__(self, message: str, *, limit: str = "") -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
 class ACPPromptError(ACPError):
     """The prompt could not be sent, or the agent failed to answer it."""
 
@@ -81,6 +97,22 @@ class ACPOutputError(ACPError):
         self.text = text
 
 
+class ACPWorkspaceError(ACPError):
+    """The files cannot be recorded, copied, restored or applied.
+
+    Attributes:
+        paths: The files that stand in the way, relative to the folder.
+    """
+
+    def __init__(self, message: str, *, paths: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.paths = sorted(paths)
+
+
+class FolderBusyError(ACPWorkspaceError, ConnectionError):
+    """Another thread, or another branch of this one, has the folder for now."""
+
+
 class SessionLockedError(ACPSessionError, ConnectionError):
     """Another process holds the session for now."""
 
@@ -89,5 +121,34 @@ class TransientPromptError(ACPPromptError, ConnectionError):
     """The model was overloaded, rate-limited or out of reach."""
 
 
+class PromptTooLongError(ACPPromptError):
+    """The model refused the conversation as too long."""
+
+
+class AnswerRefusedError(ACPPermissionError):
+    """Another answer to the question has won. The error is for the person, so no tool hides it."""
+
+
 class CannotReopenError(ACPSessionError, ACPAgentCapabilityError):
     """The agent keeps a session only for as long as its process runs."""
+
+
+class RunLeft(RuntimeError):
+    """The run is over, so only a call that was left behind in a task of its own shows this."""
+
+    def __str__(self) -> str:
+        return (
+            "The graph's run ended before the agent finished. To let a call outlast it, start "
+            "that in a context of its own: `asyncio.create_task(..., context=Context())`."
+        )
+
+
+@contextmanager
+def as_session_error(failure: str) -> Iterator[None]:
+    """For work on a session's files. `failure` says what could not be done."""
+    try:
+        yield
+    except OSError as error:
+        raise ACPSessionError(
+            f"{failure}: {error}. Put that right, and run the graph again."
+        ) from error

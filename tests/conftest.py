@@ -4,12 +4,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests import postgres
-from tests.dev_server import DevServer
-from tests.hosts import Host
 from tests.lab.server import scripted_model
-from tests.real_agents import RealAgents
-from tests.scripted import Scripted
+from tests.support import postgres
+from tests.support.dev_server import DevServer
+from tests.support.hosts import Host
+from tests.support.real_agents import RealAgents
+from tests.support.scripted import Scripted
+
+pytest_plugins = ["tests.support.fixtures"]
 
 SAVERS = ["memory", "sqlite", "postgres"]
 
@@ -73,7 +75,7 @@ def lab(tmp_path, monkeypatch):
 
 @pytest.fixture
 def host(tmp_path):
-    """`host(script, *arguments, env=None, cwd=None)` starts a `Host`."""
+    """`host(script, *arguments, env=None, cwd=None, fresh=False)` starts a `Host`."""
     numbers = itertools.count()
     with ExitStack() as cleanup:
 

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from langgraph_acp import ACPOptions
+from langgraph_acp.graph.options.keywords import ACPOptions
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"(<!-- not run -->\s*)?^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+LINK = re.compile(r'(?:\]\(|<img src=")(?!https?:)([^)"#]*)#?([^)"]*)')
+MENTION = re.compile(r"(docs/[\w-]+\.md)#?([\w-]*)")
 
 # As a notebook would: one namespace, and `await` at the top level.
 RUNNER = """
@@ -31,25 +33,45 @@ def runnable_blocks(page):
 
 
 @pytest.mark.parametrize("page", [*filter(runnable_blocks, PAGES)], ids=lambda page: page.name)
-def test_the_code_runs(page, host, workdir):
+def test_the_code_runs(page, host, workdir, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))  # for snapshots
     reader = host(f"BLOCKS = {runnable_blocks(page)!r}\n{RUNNER}", cwd=workdir)
     reader.send("y")  # for a block that asks
     assert reader.result() is True
 
 
-def test_links_lead_to_files_and_headings():
-    def anchors(page):
-        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
 
-    broken = []
-    for page in PAGES:
-        prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-            target = page.parent / path if path else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append((page.name, path, anchor))
+
+def exists(target, anchor):
+    if not (anchor and target.exists()):
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
+    return anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_links_lead_to_files_and_headings():
+    broken = [
+        (page.name, path, anchor)
+        for page in PAGES
+        for path, anchor in LINK.findall(prose(page))
+        if not exists(page.parent / path if path else page, anchor)
+    ]
     assert broken == []
+
+
+def test_links_in_the_code_lead_to_pages_and_headings():
+    folders = ("langgraph_acp", "examples", "benchmarks")
+    sources = [source for folder in folders for source in (ROOT / folder).rglob("*.py")]
+    links = {link for source in sources for link in MENTION.findall(source.read_text())}
+    assert links
+    assert [(path, anchor) for path, anchor in links if not exists(ROOT / path, anchor)] == []
+
+
+def test_the_readme_lists_every_page():
+    manual = prose(ROOT / "README.md").partition("## Manual")[2]
+    assert set(ROOT.glob("docs/*.md")) <= {ROOT / path for path, _ in LINK.findall(manual)}
 
 
 def test_the_reference_has_every_option():

@@ -11,12 +11,21 @@ from ..errors import ACPOptionError
 from ..protocol.values import JSONObject, as_object
 
 _ANY_PROGRAM_NEEDS = (
-    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TZ", "LANG", "LANGUAGE", "LC_*"),
+    *("HOME", "USER", "LOGNAME", "TZ", "LANG", "LANGUAGE", "LC_*"),
     *("TMPDIR", "TEMP", "TMP", "XDG_*_HOME", "XDG_RUNTIME_DIR"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "*_CA_BUNDLE"),
     *("SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "USERNAME", "USERPROFILE"),
     *("APPDATA", "LOCALAPPDATA", "PROGRAMFILES"),
+    *("DO_NOT_TRACK", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "OTEL_SDK_DISABLED"),
+)
+# Where `npx` fetches an adapter from, and how it signs in there.
+NPX_NEEDS = tuple(
+    f"NPM_CONFIG_{name}"
+    for name in (
+        *("*REGISTRY", "USERCONFIG", "GLOBALCONFIG", "CACHE", "PREFIX", "*OFFLINE", "//*"),
+        *("*PROXY", "CA", "CAFILE", "STRICT?SSL", "IGNORE?SCRIPTS", "UPDATE?NOTIFIER"),
+    )
 )
 _CREDENTIAL_NAME = re.compile(
     r"((^|[_-])((API)?KEY|PASS|PAT|AUTHORIZATION|COOKIE)|TOKEN|SECRET|PASSWORD)$|BEARER",
@@ -37,11 +46,17 @@ class Secret(Protocol):
     def get_secret_value(self) -> str: ...
 
 
-Variables = Mapping[str, str | float | os.PathLike[str] | Secret]
+class Marked(str):
+    """A secret that was given as a `SecretStr`, and not inferred from its name."""
 
 
-def inherited(patterns: Iterable[str]) -> dict[str, str]:
-    allowed = [pattern.upper() for pattern in (*_ANY_PROGRAM_NEEDS, *patterns)]
+Variables = Mapping[str, str | float | os.PathLike[str] | Secret | None]
+
+
+def inherited(patterns: Iterable[str], *, programs: bool = True) -> dict[str, str]:
+    """Without `programs`, none says where this machine's programs are."""
+    needs = (*_ANY_PROGRAM_NEEDS, *(("PATH", "SHELL") if programs else ()))
+    allowed = [pattern.upper() for pattern in (*needs, *patterns)]
     return {
         name: value
         for name, value in os.environ.items()
@@ -64,6 +79,16 @@ def json_variable(env: Mapping[str, str], name: str) -> JSONObject:
         return as_object(json.loads(env.get(name) or "{}"))
     except ValueError as error:
         raise ACPOptionError(f"{name} must be plain JSON: {error}") from None
+
+
+def reveal_env(variables: Variables) -> tuple[dict[str, str | None], frozenset[str]]:
+    """`reveal` for an agent's `env`, in which `None` removes a variable."""
+    if not isinstance(variables, Mapping):
+        raise ACPOptionError(
+            f"`env` must map names to values, not be a {type(variables).__name__}."
+        )
+    plain, secrets = reveal({k: "" if v is None else v for k, v in variables.items()}, "`env`")
+    return {k: None if variables[k] is None else v for k, v in plain.items()}, secrets
 
 
 def reveal(variables: Variables, what: str) -> tuple[dict[str, str], frozenset[str]]:
@@ -94,7 +119,7 @@ def secret_parts(secret: object, what: str) -> frozenset[str]:
             f"{what} must be a SecretStr of at least {_SHORTEST_SECRET} characters: masking a "
             "shorter one would garble the answer. Pass a placeholder as plain text."
         )
-    return credentials({"SECRET": secret}) | {secret}
+    return frozenset(map(Marked, credentials({"SECRET": secret}) | {secret}))
 
 
 def credentials(variables: Mapping[str, str]) -> frozenset[str]:

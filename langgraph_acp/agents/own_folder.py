@@ -10,7 +10,9 @@ def home_folder(env: Mapping[str, str]) -> Path:
 
 def own_folder(env: Mapping[str, str], *names: str) -> Path:
     """Create and return a private folder among the user's application data."""
-    data = env.get("XDG_DATA_HOME") or home_folder(env) / ".local" / "share"
+    data = env.get("XDG_DATA_HOME") or "~/.local/share"
+    if f"{data}/".startswith("~/"):  # no shell has expanded one that comes from a `.env` file
+        data = f"{home_folder(env)}{data[1:]}"
     folder = Path(data, "langgraph-acp", *names).resolve()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

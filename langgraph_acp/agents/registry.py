@@ -49,13 +49,13 @@ def _spelling(name: str) -> str:
 def default_registry() -> ACPRegistry:
     """Return the registry in which an agent's name is looked up."""
     # Imported here, since a program that brings its own provider needs none of them.
-    from .claude import Claude
-    from .codex import Codex
+    from .claude.preset import Claude
+    from .codex.preset import Codex
     from .demo import Demo
-    from .dsh import Dsh
-    from .gemini import Gemini
-    from .opencode import OpenCode
-    from .qwen import Qwen
+    from .dsh.preset import Dsh
+    from .gemini.preset import Gemini
+    from .opencode.preset import OpenCode
+    from .qwen.preset import Qwen
 
     return ACPRegistry([Claude(), Codex(), Demo(), Dsh(), Gemini(), OpenCode(), Qwen()])
 

@@ -1,1 +1,1 @@
-"""The nodes, their state and bindings, and the entry points. Only this layer imports LangGraph."""
+"""The nodes and the entry points. The folders in here never import these files."""

@@ -1,6 +1,6 @@
-"""The compiled graph. It captures each call, and gives a parent only what the turn wrote."""
+"""The compiled graph. It captures each invocation, and gives a parent only what the turn wrote."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from typing import Any, cast
 
@@ -9,22 +9,41 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import GraphOutput
 
-from ..errors import ACPError
-from . import internals
-from .call import Call, Entry
-from .effects import Awaiting, Blocking, Effects, RunLeft, run_blocking
-from .nodes.collect import gather
-from .spec import Spec
-from .state import TurnState
+from ..compat.copied_threads import allow_new_namespaces
+from ..compat.loops import INVOCATION_KEY, enclosing, merged_config
+from ..compat.parent import Parent
+from ..compat.resume import Resume
+from ..compat.run import Run
+from ..errors import ACPError, RunLeft
+from ..runtime.effects import Awaiting, Blocking, Effects, run_blocking
+from ..sessions.turn_state import TurnState
+from .dismiss import dismiss, is_dismissal
+from .fallbacks import FallsBack
+from .invocation.invocation import Invocation
+from .invocation.placement import Entry
+from .options.checked import Attempt, CheckedOptions
+from .regenerate import start_of_replay
+from .state.accounts import ACCOUNT
+from .state.schemas import handed
+from .turn.output import Finished, TurnOutput
+from .turn.take_answer import refuse_changed_answers
 
 # A turn takes two steps for each question and round of tools, and its timeouts bound it.
 _NO_RECURSION_LIMIT = 10**9
 
 
-class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
-    def __init__(self, *, spec: Spec, **attributes: Any) -> None:
+class ACPGraph(FallsBack, CompiledStateGraph[Any, Any, Any, Any]):
+    def __init__(self, *, checked: CheckedOptions, **attributes: Any) -> None:
         super().__init__(**attributes)
-        self.spec = spec
+        self.checked = checked
+
+    @property
+    def stream_channels_list(self) -> Sequence[str]:
+        """A server takes these for the state's fields."""
+        return [key for key in super().stream_channels_list if key != ACCOUNT]
+
+    def as_attempt(self, attempt: Attempt) -> "ACPGraph":
+        return self.copy({"checked": self.checked.as_attempt(attempt)})
 
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
@@ -32,9 +51,9 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if self._is_node(config):
             yield self.invoke(input, config)
             return
-        call = run_blocking(self.new_call(Blocking(), Entry("graph", self), input, config))
-        with _running(call, config) as inner_config:
-            yield from super().stream(_inner_input(call), inner_config, **kwargs)
+        invocation = run_blocking(self._begin_stream(Blocking(), input, config))
+        with _running(invocation, config) as (inner_input, inner_config):
+            yield from super().stream(inner_input, inner_config, **kwargs)
 
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
@@ -42,102 +61,122 @@ class ACPGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if self._is_node(config):
             yield await self.ainvoke(input, config)
             return
-        call = await self.new_call(Awaiting(), Entry("graph", self), input, config)
-        with _running(call, config) as inner_config:
-            chunks = super().astream(_inner_input(call), inner_config, **kwargs)
+        invocation = await self._begin_stream(Awaiting(), input, config)
+        with _running(invocation, config) as (inner_input, inner_config):
+            chunks = super().astream(inner_input, inner_config, **kwargs)
             async with aclosing(cast(AsyncGenerator[Any, None], chunks)):
                 async for chunk in chunks:
                     yield chunk
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        if not self._returns_update(config, kwargs):
+        if not _returns_update(merged := merged_config(self.config, config), kwargs):
             return super().invoke(input, config, **kwargs)
-        return run_blocking(self._update(Blocking(), input, config, kwargs))
+        return run_blocking(self._update(Blocking(), input, config, merged, kwargs))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        if not self._returns_update(config, kwargs):
+        if not _returns_update(merged := merged_config(self.config, config), kwargs):
             return await super().ainvoke(input, config, **kwargs)
-        return await self._update(Awaiting(), input, config, kwargs)
+        return await self._update(Awaiting(), input, config, merged, kwargs)
 
-    async def new_call(
+    async def begin(
         self, io: Effects, entry: Entry, state: Any, config: RunnableConfig | None
-    ) -> Call:
-        call = Call(self.spec, entry, state, internals.merged_config(self.config, config))
-        await call.take_up_paused_call(io)
-        return call
+    ) -> Invocation:
+        return await self._begin(io, entry, state, merged_config(self.config, config))
+
+    async def _begin(
+        self, io: Effects, entry: Entry, state: Any, merged: RunnableConfig
+    ) -> Invocation:
+        invocation = Invocation(self.checked, entry, state, merged)
+        allow_new_namespaces(invocation.config, self.checkpointer)
+        await invocation.placement.take_up_paused_label(io)
+        return invocation
 
     async def run_turn(
-        self, io: Effects, call: Call, config: RunnableConfig | None, **kwargs: Any
-    ) -> TurnState:
-        """Run to the end. What the turn writes is left in `call.update`."""
+        self, io: Effects, invocation: Invocation, config: RunnableConfig | None, **kwargs: Any
+    ) -> Finished:
+        parent = invocation.placement.parent
         try:
-            with _running(call, config) as inner_config:
+            with _running(invocation, config) as (inner_input, inner_config):
                 quiet: dict[str, Any] = kwargs | {"stream_mode": []}
-                await io.method(super(), "stream", _inner_input(call), inner_config, **quiet)
-                if call.finished is None:
-                    await self._gather_saved(call, io)
+                await io.method(super(), "stream", inner_input, inner_config, **quiet)
+                finished = (
+                    handed(invocation.state.get("acp_finished")) if invocation.state else None
+                )
+                return finished or await self._saved_turn(io, invocation)
         except GraphInterrupt:
             # Under `asyncio.gather`, pausing now would leave the task's other turns unwatched.
-            for other in list(call.parent.calls_in_task if call.parent and io.is_async else ()):
+            for other in list(parent.invocations_in_task if parent and io.is_async else ()):
                 await io.wait(other)
             raise
-        assert call.finished is not None
-        return call.finished
+
+    async def _begin_stream(
+        self, io: Effects, state: Any, config: RunnableConfig | None
+    ) -> Invocation:
+        invocation = await self.begin(io, Entry("graph", self), state, config)
+        if state is None and invocation.placement.is_alone:
+            invocation.config = await start_of_replay(io, self, invocation.config)
+        elif is_dismissal(state) and invocation.placement.is_alone:
+            invocation.config = await dismiss(io, self, invocation)
+        return invocation
 
     async def _update(
-        self, io: Effects, state: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
+        self,
+        io: Effects,
+        state: Any,
+        config: RunnableConfig | None,
+        merged: RunnableConfig,
+        kwargs: dict[str, Any],
     ) -> Any:
-        call = await self.new_call(io, Entry("graph", self), state, config)
-        await self.run_turn(io, call, config, **kwargs)
-        update = call.output()
+        invocation = await self._begin(io, Entry("graph", self), state, merged)
+        finished = await self.run_turn(io, invocation, config, **kwargs)
+        placement = invocation.placement
+        assert placement.parent is not None
+        update = finished.update.as_output(placement.parent, is_node=placement.is_node)
         return GraphOutput(value=update, interrupts=()) if kwargs.get("version") == "v2" else update
 
-    async def _gather_saved(self, call: Call, io: Effects) -> None:
+    async def _saved_turn(self, io: Effects, invocation: Invocation) -> Finished:
         """No node ran: the turn had finished before the parent's task was run again."""
-        if call.parent is None:
+        placement, config = invocation.placement, invocation.config
+        if placement.parent is None:
             raise ACPError(
                 "A tool paused the turn, and only a graph can resume one. Use `acp_subgraph`."
-            ).locate(self.spec.agent_name, call.node)
-        saver, config = call.parent.checkpoints_of(call.label)
-        saved = await io.method(saver, "get_tuple", config)
-        await gather(call, io, saved.checkpoint["channel_values"])
+            ).locate(self.checked.agent_name, placement.name)
+        saver, place = placement.parent.checkpoints_of(placement.label)
+        state = (await io.method(saver, "get_tuple", place)).checkpoint["channel_values"]
+        turn, resume = TurnState.of(state), Resume(config, Run(config).name)
+        if resume.brings_answer:
+            resume.spend_bare_answer()
+            refuse_changed_answers(resume, turn.receipts)
+        output = TurnOutput(self.checked, placement, turn)
+        return await output.finish(io, state.get("acp_writes"), lambda: invocation.input)
 
     def _is_node(self, config: RunnableConfig | None) -> bool:
-        parent = _parent(config)
+        parent = Parent.of(merged_config(config))
         return parent is not None and parent.runs_as_node(self)
-
-    def _returns_update(self, config: RunnableConfig | None, kwargs: dict[str, Any]) -> bool:
-        is_nested = _parent(config) is not None
-        return is_nested and kwargs.get("stream_mode", "values") == "values"
 
 
 @contextmanager
-def _running(call: Call, config: RunnableConfig | None) -> Iterator[RunnableConfig]:
-    """Give the config for the inner run, and close the call after it."""
-    configurable = {**call.configurable, internals.CALL_KEY: call}
-    if call.parent:
-        configurable |= call.parent.pin_namespace(call.label)
-        call.parent.calls_in_task.add(call.done)
+def _running(
+    invocation: Invocation, config: RunnableConfig | None
+) -> Iterator[tuple[Any, RunnableConfig]]:
+    """Give the input and the config for the inner run, and close the invocation after it."""
+    configurable = {**invocation.config["configurable"], INVOCATION_KEY: invocation}
+    if parent := invocation.placement.parent:
+        configurable |= parent.pin_namespace(invocation.placement.label)
+        parent.invocations_in_task.add(invocation.done)
+    inner: RunnableConfig = {"configurable": configurable, "recursion_limit": _NO_RECURSION_LIMIT}
     is_cancelled = False
     try:
-        yield {
-            **(config or {}),
-            "configurable": configurable,
-            "recursion_limit": _NO_RECURSION_LIMIT,
-        }
+        # Only a root graph stores its input. Any other reads it from the invocation.
+        yield invocation.input if invocation.placement.is_alone else {}, (config or {}) | inner
     except BaseException as error:
         is_cancelled = isinstance(error, RunLeft) or not isinstance(error, Exception)
         raise
     finally:
-        call.close(is_cancelled=is_cancelled)
-        if call.parent:
-            call.parent.calls_in_task.discard(call.done)
+        invocation.close(is_cancelled=is_cancelled)
+        if parent:
+            parent.invocations_in_task.discard(invocation.done)
 
 
-def _parent(config: RunnableConfig | None) -> internals.Parent | None:
-    return internals.Parent.of(internals.merged_config(config))
-
-
-def _inner_input(call: Call) -> Any:
-    """Only a root graph stores its input. Any other reads it from the call."""
-    return call.input if call.is_alone else {}
+def _returns_update(merged: RunnableConfig, kwargs: dict[str, Any]) -> bool:
+    return any(enclosing(merged)) and kwargs.get("stream_mode", "values") == "values"

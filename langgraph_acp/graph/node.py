@@ -1,29 +1,31 @@
 """`ACPNode`: one turn of an agent as a function call."""
 
-from typing import Any, Unpack
+from copy import copy
+from typing import Any, Unpack, cast
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from ..agents.provider import ACPProvider
-from .call import Entry
-from .effects import Awaiting, Blocking, Effects, run_blocking
-from .messages.answer import result_of
-from .messages.content import prompt_messages
-from .options import ACPOptions
+from ..messages.content import prompt_messages
+from ..runtime.effects import Awaiting, Blocking, Effects, run_blocking
+from .fallbacks import FallsBack
+from .invocation.placement import Entry
+from .options.checked import Attempt, CheckedOptions
+from .options.keywords import ACPOptions, Agent
 from .result import ACPResult
-from .spec import Spec
 from .subgraph import build
+from .turn.output import TurnOutput
 
 
-class ACPNode(Runnable[Any, ACPResult]):
+class ACPNode(FallsBack, Runnable[Any, ACPResult]):
     """Calls an agent like a function, inside a graph or outside one.
 
     It runs the graph of `acp_subgraph`, with the defaults `session="new"` and
     `permissions="deny"`. Added to a graph as a node, it returns the state update instead.
 
     Args:
-        agent: A registered name, such as `"codex"`, or a provider.
+        agent: A registered name, such as `"codex"`, a provider, or a function of the state
+            that returns either.
         **options: See `ACPOptions`.
 
     Example:
@@ -33,9 +35,16 @@ class ACPNode(Runnable[Any, ACPResult]):
         ```
     """
 
-    def __init__(self, agent: str | ACPProvider, **options: Unpack[ACPOptions]) -> None:
-        self._graph = build(Spec(agent, options, {"session": "new", "permissions": "deny"}))
-        self.name = self._graph.spec.name
+    def __init__(self, agent: Agent, **options: Unpack[ACPOptions]) -> None:
+        self._graph = build(
+            CheckedOptions(agent, options, {"session": "new", "permissions": "deny"})
+        )
+        self.name = self._graph.checked.name
+
+    def as_attempt(self, attempt: Attempt) -> "ACPNode":
+        placed = copy(self)
+        vars(placed).update(_graph=self._graph.as_attempt(attempt))
+        return placed
 
     async def __call__(self, state: Any = None, config: RunnableConfig | None = None) -> ACPResult:
         """Run one turn.
@@ -69,8 +78,10 @@ class ACPNode(Runnable[Any, ACPResult]):
         if isinstance(state, str | list | tuple | BaseMessage):
             task = prompt_messages(state)
             state = {"messages": task}
-        entry = Entry("function", self, task)
-        call = await self._graph.new_call(io, entry, {} if state is None else state, config)
-        turn = await self._graph.run_turn(io, call, config)
-        outcome: Any = call.output() if call.is_node else result_of(call, turn)
-        return outcome  # type: ignore[no-any-return]
+        entry, state = Entry("function", self, task), {} if state is None else state
+        invocation = await self._graph.begin(io, entry, state, config)
+        finished = await self._graph.run_turn(io, invocation, config)
+        placement = invocation.placement
+        if placement.parent and placement.is_node:
+            return cast(ACPResult, finished.update.as_output(placement.parent, is_node=True))
+        return TurnOutput(invocation.checked, placement, finished.turn).result()

@@ -1,40 +1,40 @@
 """`acp_subgraph`: wires the nodes, and compiles them."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Hashable
+from contextlib import suppress
 from typing import Any, Unpack
 
 from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.errors import GraphInterrupt
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
-from ..agents.provider import ACPProvider
-from ..errors import ACPError
-from . import internals
+from ..compat.state import attributes
+from ..errors import ACPError, ACPWorkspaceError
+from ..messages.response_format import typed_dict
+from ..runtime.effects import run_blocking
 from .compiled import ACPGraph
-from .effects import run_blocking
-from .nodes.ask import ask
-from .nodes.collect import collect
-from .nodes.open_session import open_session
-from .nodes.prompt import prompt
-from .nodes.resolve_prompt import resolve_prompt
-from .nodes.tools import tools
-from .options import ACPOptions
-from .spec import Spec
-from .state import PrivateState, typed_dict, without_managed
-from .visit import Visit
+from .invocation.invocation import NodeRun
+from .nodes import after_prompt, ask, collect, open_session, prompt, resolve_prompt, tools
+from .options.checked import CheckedOptions
+from .options.keywords import ACPOptions, Agent
+from .state.accounts import ACCOUNT
+from .state.schemas import PrivateState, outer_fields
+from .turn.partial import partial_result
 
-Body = Callable[[Visit, Any], Coroutine[Any, Any, Any]]
+Body = Callable[[NodeRun, Any], Coroutine[Any, Any, Any]]
 
 
 def acp_subgraph(
-    agent: str | ACPProvider, **options: Unpack[ACPOptions]
+    agent: Agent, **options: Unpack[ACPOptions]
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """Build a graph that runs one turn of an ACP agent, to embed as a node or to serve alone.
 
     Building starts no process and does no I/O.
 
     Args:
-        agent: A registered name, such as `"claude"`, or a provider.
+        agent: A registered name, such as `"claude"`, a provider, or a function of the state
+            that returns either.
         **options: See `ACPOptions`.
 
     Returns:
@@ -53,38 +53,45 @@ def acp_subgraph(
         builder.compile().invoke({"messages": "Review this change"})
         ```
     """
-    return build(Spec(agent, options))
+    return build(CheckedOptions(agent, options))
 
 
-def build(spec: Spec) -> ACPGraph:
+def build(checked: CheckedOptions) -> ACPGraph:
     builder: StateGraph[Any, Any, Any, Any] = StateGraph(
-        typed_dict("State", spec.state_fields, total=False),
-        context_schema=spec.options.get("context_schema"),
-        input_schema=typed_dict("Input", without_managed(spec.input_fields), total=False),
-        output_schema=typed_dict("Output", without_managed(spec.state_fields), total=False),
+        typed_dict("State", checked.state_fields, total=False),
+        context_schema=checked.values.get("context_schema"),
+        input_schema=typed_dict("Input", outer_fields(checked.input_fields), total=False),
+        output_schema=typed_dict("Output", outer_fields(checked.state_fields), total=False),
     )
-    after_prompt: dict[str, Any] = {"collect": None, "ask": None, "open_session": "turn lost"}
-    waits: list[Body] = [ask]
-    if spec.toolbox:
-        after_prompt["tools"] = None
-        waits.append(tools)
+    waits: list[Body] = [ask, tools] if checked.toolbox else [ask]
     for body in (resolve_prompt, open_session, prompt, collect, *waits):
-        destinations = after_prompt if body is prompt else None
-        builder.add_node(
-            body.__name__, _Node(body), input_schema=PrivateState, destinations=destinations
-        )
+        builder.add_node(body.__name__, _Node(body), input_schema=PrivateState)
     builder.add_edge(START, "resolve_prompt")
     builder.add_edge("resolve_prompt", "open_session")
     builder.add_edge("open_session", "prompt")
+    ways: dict[Hashable, str] = {body.__name__: body.__name__ for body in (collect, *waits)}
+    # An edge, since `update_state` follows edges, and would leave out a `Command(goto=)`.
+    builder.add_conditional_edges("prompt", _Route(), ways | {"turn lost": "open_session"})
     for body in waits:
         builder.add_edge(body.__name__, "prompt")
     builder.add_edge("collect", END)
     compiled = builder.compile(
-        spec.options.get("checkpointer"), store=spec.options.get("store"), name=spec.name
+        checked.values.get("checkpointer"), store=checked.values.get("store"), name=checked.name
     )
-    return ACPGraph(
-        **internals.attributes(compiled) | {"stream_channels": compiled.output_channels}, spec=spec
-    )
+    streamed = [*compiled.output_channels, ACCOUNT]
+    return ACPGraph(**attributes(compiled) | {"stream_channels": streamed}, checked=checked)
+
+
+class _Route(Runnable[Any, Any]):
+    """Runs `after_prompt` with no thread and no run in the trace, as a plain function would get."""
+
+    name = "after_prompt"
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return after_prompt(input)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return after_prompt(input)
 
 
 class _Node(Runnable[Any, Any]):
@@ -95,21 +102,28 @@ class _Node(Runnable[Any, Any]):
         self._body = body
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return run_blocking(self._run(Visit(config or {}, is_async=False), input))
+        return run_blocking(self._run(NodeRun(config or {}, is_async=False), input))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return await self._run(Visit(config or {}, is_async=True), input)
+        return await self._run(NodeRun(config or {}, is_async=True), input)
 
-    async def _run(self, visit: Visit, state: Any) -> Any:
-        call = visit.call
+    async def _run(self, node: NodeRun, state: Any) -> Any:
         try:
-            return await self._body(visit, state)
+            await node.choose_agent()
+            return await self._body(node, state)
         except ACPError as error:
-            error.locate(visit.spec.agent_name, call.node)
-            call.update = visit.tools_update()
-            if not call.lease.waits_for and (ended := call.lease.let_go_after_failure()):
-                await visit.io.wait(ended)
+            is_ours, changes = error.agent is None, None
+            error.locate(node.checked.agent_name, node.placement.name)
+            if not node.lease.waits_for and (ended := node.lease.let_go_after_failure()):
+                await node.io.wait(ended)
+            with suppress(ACPWorkspaceError):  # then the folder's next use records the turn
+                changes = await node.files.give_back(node.io)
+            if is_ours:
+                error.partial = await partial_result(node, error.partial, changes)
+            raise
+        except GraphInterrupt:  # what changes while a person is asked is a person's
+            await node.files.give_back(node.io)
             raise
         finally:
-            if call.done.done():  # the run was torn down without waiting for this node
-                call.close(is_cancelled=True)
+            if node.invocation.done.done():  # the run was torn down without waiting for this node
+                node.invocation.close(is_cancelled=True)

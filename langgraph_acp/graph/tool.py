@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, Unpack
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from pydantic_core import to_jsonable_python
 
-from ..agents.provider import ACPProvider
-from ..errors import ACPError
-from .call import Entry
+from ..errors import ACPError, AnswerRefusedError
+from ..messages import notes
+from ..messages.content import safe_name
+from ..protocol.values import text_block
+from ..runtime.effects import Awaiting, Blocking, Effects, run_blocking
 from .compiled import ACPGraph
-from .effects import Awaiting, Blocking, Effects, run_blocking
-from .messages.answer import result_of
-from .messages.content import safe_name
-from .options import ACPOptions
-from .spec import Spec
+from .invocation.placement import Entry
+from .options.checked import CheckedOptions
+from .options.keywords import ACPOptions, Agent
 from .subgraph import build
-from .update import Update
+from .turn.output import TurnOutput
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -28,7 +28,11 @@ _DESCRIPTION = (
 
 
 def acp_tool(
-    agent: str | ACPProvider, *, description: str | None = None, **options: Unpack[ACPOptions]
+    agent: Agent,
+    *,
+    description: str | None = None,
+    handle_errors: bool = True,
+    **options: Unpack[ACPOptions],
 ) -> "BaseTool":
     """Build a tool that hands a `task` to an agent, in a fresh session unless `session="reuse"`.
 
@@ -36,8 +40,10 @@ def acp_tool(
     graph's state, and the agent's questions pause that graph.
 
     Args:
-        agent: A registered name, such as `"dsh"`, or a provider.
+        agent: A registered name, such as `"dsh"`, a provider, or a function of the state that
+            returns either.
         description: Tells the calling model when to use the tool.
+        handle_errors: With `False`, a turn that fails raises, as retry middleware needs.
         **options: See `ACPOptions`. `name` names the tool, and keys a reused session.
 
     Returns:
@@ -56,46 +62,57 @@ def acp_tool(
     from langchain_core.tools import StructuredTool
     from langgraph.prebuilt import ToolRuntime
 
-    spec = Spec(agent, options, {"session": "new"})
-    name = safe_name(spec.name)
-    if spec.options["session"] == "reuse":
-        spec.options.setdefault("session_key", name)
-    graph = build(spec)
+    checked = CheckedOptions(agent, options, {"session": "new"})
+    name = safe_name(checked.name)
+    if checked.values["session"] == "reuse":
+        checked.values.setdefault("session_key", name)
+    graph = build(checked)
 
     def run(task: str, runtime: ToolRuntime[Any, Any] = None) -> Any:  # type: ignore[assignment]
-        return run_blocking(_delegate(graph, Blocking(), task, runtime))
+        return run_blocking(_delegate(graph, Blocking(), task, runtime, handle_errors))
 
     async def arun(task: str, runtime: ToolRuntime[Any, Any] = None) -> Any:  # type: ignore[assignment]
-        return await _delegate(graph, Awaiting(), task, runtime)
+        return await _delegate(graph, Awaiting(), task, runtime, handle_errors)
 
-    described = description or _DESCRIPTION.format(name=spec.name)
+    described = description or _DESCRIPTION.format(name=checked.name)
     return StructuredTool.from_function(run, arun, name, described, handle_tool_error=True)
 
 
-async def _delegate(graph: ACPGraph, io: Effects, task: str, runtime: Any) -> Any:
+async def _delegate(
+    graph: ACPGraph, io: Effects, task: str, runtime: Any, handle_errors: bool
+) -> Any:
     from langchain_core.tools import ToolException
 
     if not task.strip():
         raise ToolException("The task is empty. Say what the agent is to do.")
-    call_id, name = runtime.tool_call_id if runtime else None, safe_name(graph.spec.name)
+    call_id, name = runtime.tool_call_id if runtime else None, safe_name(graph.checked.name)
     messages: list[BaseMessage] = [HumanMessage(task)]
     state = runtime.state if runtime else {"messages": messages}
-    call = await graph.new_call(io, Entry("tool", None, messages, call_id), state, None)
+    invocation = await graph.begin(io, Entry("tool", None, messages, call_id), state, None)
+    parent = invocation.placement.parent if call_id else None
     try:
-        result = result_of(call, await graph.run_turn(io, call, None))
+        finished = await graph.run_turn(io, invocation, None)
     except ACPError as error:
-        written = Update(call.update.writes + call.unsaved_writes)
-        if not (call.parent and call_id and written):
+        if not handle_errors or isinstance(error, AnswerRefusedError):
+            raise
+        written = await invocation.written_by_tools(io)
+        if not (parent and written):
             raise ToolException(str(error)) from error
         # What its tools wrote before the failure has happened all the same.
         failure = ToolMessage(str(error), tool_call_id=call_id, name=name, status="error")
-        return [failure, *written.as_commands(call.parent)]
+        return [failure, *written.as_commands(parent)]
+    result = TurnOutput(invocation.checked, invocation.placement, finished.turn).result()
     content: Any = result.messages[-1].content or result.message or "(no answer)"
-    if graph.spec.response_format:
+    if graph.checked.response_format:
         content = json.dumps(to_jsonable_python(result.structured_response), ensure_ascii=False)
     elif result.stop_reason != "end_turn":
         content = f"{result.message}\n(It stopped short: {result.stop_reason}.)"
-    if not (call.parent and call_id and call.update):
+    ref = None if result.changes is None else result.changes.ref
+    if listed := ref and notes.changed_files(ref):
+        content = content + listed if isinstance(content, str) else [*content, text_block(listed)]
+    commands = finished.update.as_commands(parent) if parent and finished.update else []
+    if not (commands or (call_id and ref)):
         return content
-    message = ToolMessage(content, tool_call_id=call_id, name=name)
-    return [message, *call.update.as_commands(call.parent)]
+    artifact = ref and {"acp": {"changes": ref}}
+    message = ToolMessage(content, tool_call_id=call_id, name=name, artifact=artifact)
+    return [message, *commands] if commands else message

@@ -1,1 +1,1 @@
-"""ACP v1 on the wire: framing, the stdio transport, and pure code that reads what agents send."""
+"""ACP v1 as data: framing, and reading what agents send. No I/O."""

@@ -15,6 +15,11 @@ MAX_FRAME_BYTES = 64 * 2**20
 _DECORATION = re.compile(
     r"(?:\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\[[0-?]*[ -/]*[@-~]|[\s\ufeff]+){0,64}"
 )
+# All that comes before the update in a `session/update`, as the official SDKs write it.
+_ENVELOPE = re.compile(
+    rb'\{"jsonrpc":"2\.0","method":"session/update","params":\{"sessionId":"([\w-]*)","update":'
+)
+_SHORTEST_RUN = 64
 _parse = json.JSONDecoder().raw_decode
 
 
@@ -32,6 +37,8 @@ class FrameReader:
     def feed(self, data: bytes) -> list[JSONObject]:
         """Return the frames that `data` completes.
 
+        Many updates of one session may come as a single frame, whose `update` is a tuple of them.
+
         Raises:
             ACPOutputError: A line is longer than `MAX_FRAME_BYTES`.
         """
@@ -44,7 +51,11 @@ class FrameReader:
         self._partial += data
         if first_end < 0:
             return []
-        lines, _, self._partial = self._partial.rpartition(b"\n")
+        whole, _, self._partial = self._partial.rpartition(b"\n")
+        lines = bytes(whole)  # the parser would copy each `bytearray`
+        del whole  # it may hold a very long line
+        if run := _read_run(lines):
+            return [run]
         frames = []
         for line in lines.split(b"\n"):
             try:
@@ -58,7 +69,27 @@ class FrameReader:
         return frames
 
 
-def _read_untidy(line: bytearray) -> object:
+def _read_run(lines: bytes) -> JSONObject | None:
+    """Lines with one envelope, as a fast agent sends them. Parsing it is half of the work."""
+    envelope = _ENVELOPE.match(lines)
+    if (
+        not envelope
+        or not lines.endswith(b"}}")
+        or (count := lines.count(b"\n") + 1) < _SHORTEST_RUN
+    ):
+        return None
+    insides = lines[envelope.end() : -2].split(b"}}\n" + envelope[0])
+    if len(insides) != count:
+        return None
+    try:
+        updates = tuple(map(from_json, insides))
+    except ValueError:
+        return None
+    params = {"sessionId": envelope[1].decode(), "update": updates}
+    return {"jsonrpc": "2.0", "method": "session/update", "params": params}
+
+
+def _read_untidy(line: bytes) -> object:
     """Agents send what strict JSON forbids: half of an emoji, or a frame amid terminal codes."""
     try:
         return _parse(_DECORATION.sub("", line.decode(errors="replace"), count=1))[0]

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
@@ -21,23 +22,50 @@ def valid_unicode(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
+def _storable(text: str) -> str:
+    """Postgres refuses a NUL in a text."""
+    return valid_unicode(text).replace("\0", "\ufffd")
+
+
+class _Forms:
+    """The texts to mask, ready to be searched for."""
+
+    def __init__(self, forms: set[str]) -> None:
+        self._in_order = sorted(forms)
+        self.longest_first = sorted(self._in_order, key=len, reverse=True)
+        self.pattern = re.compile("|".join(map(re.escape, self.longest_first)))
+        self._initial = re.compile(f"[{re.escape(''.join(sorted({f[0] for f in forms})))}]")
+
+    def open_end(self, text: str) -> int:
+        """Where the text's end starts to spell one of them without finishing it."""
+        earliest = max(0, len(text) - len(self.longest_first[0]) + 1)
+        for initial in self._initial.finditer(text, earliest):
+            end = text[initial.start() :]
+            after = bisect_right(self._in_order, end)  # whatever goes on from it sorts next
+            if after < len(self._in_order) and self._in_order[after].startswith(end):
+                return initial.start()
+        return len(text)
+
+
 class Scrubber:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._secrets: list[str] = []
-        self._pattern: re.Pattern[str] | None = None
-        for secret in secrets:
-            self.add(secret)
+        self._forms: _Forms | None = None
+        self.add(*secrets)
 
-    def add(self, secret: str) -> None:
+    def add(self, *secrets: str) -> None:
         # A key read from a file often keeps its newline.
-        if plain := valid_unicode(secret).strip():
-            forms = {*self._secrets, *_forms(plain)}
-            self._secrets = sorted(forms, key=len, reverse=True)
-            self._pattern = re.compile("|".join(map(re.escape, self._secrets)))
+        plain = filter(None, (_storable(secret).strip() for secret in secrets))
+        if forms := {form for secret in plain for form in _forms(secret)}:
+            self._forms = _Forms(forms.union(self.forms))
 
     def text(self, text: str) -> str:
-        text = valid_unicode(text)
-        return self._pattern.sub(MASK, text) if self._pattern else text
+        text = _storable(text)
+        return self._forms.pattern.sub(MASK, text) if self._forms else text
+
+    @property
+    def forms(self) -> list[str]:
+        """Each text that is masked."""
+        return self._forms.longest_first if self._forms else []
 
     def value(self, value: Any, depth: int = 0) -> Any:
         """Scrub every string in a JSON value."""
@@ -57,20 +85,20 @@ class Scrubber:
         return value
 
     def is_most_of_a_secret(self, text: str) -> bool:
-        begun = (secret for secret in self._secrets if secret.startswith(text))
+        begun = (secret for secret in self.forms if secret.startswith(text))
         return len(text) >= _SHORTEST_START and any(2 * len(text) > len(s) for s in begun)
 
     def split(self, text: str) -> tuple[str, str]:
         """Split streamed text into what is safe to show, and an end that more text may complete."""
         half = text[-1] if "\ud800" <= text[-1:] <= "\udbff" else ""
-        text = valid_unicode(text.removesuffix(half))
-        if self._pattern is None:
+        text = _storable(text.removesuffix(half))
+        if (forms := self._forms) is None:
             return text, half
-        cut = min(_open_end(text, secret) for secret in self._secrets)
-        for match in self._pattern.finditer(text):
+        cut = forms.open_end(text)
+        for match in forms.pattern.finditer(text) if cut < len(text) else ():
             if match.start() < cut < match.end():
                 cut = match.start()
-        return self._pattern.sub(MASK, text[:cut]), text[cut:] + half
+        return forms.pattern.sub(MASK, text[:cut]), text[cut:] + half
 
 
 def _is_medium(block: dict[str, Any]) -> bool:
@@ -85,14 +113,6 @@ def _forms(secret: str) -> set[str]:
     lines = (line.strip() for line in secret.splitlines())
     long_lines = (line for line in lines if len(line) >= _SHORTEST_LINE)
     return {secret, *in_json, quote(secret, safe=""), *long_lines}
-
-
-def _open_end(text: str, secret: str) -> int:
-    """Where the text's end starts to spell the secret without finishing it."""
-    start = text.find(secret[0], max(0, len(text) - len(secret) + 1))
-    while start >= 0 and not secret.startswith(text[start:]):
-        start = text.find(secret[0], start + 1)
-    return len(text) if start < 0 else start
 
 
 class TextStream:

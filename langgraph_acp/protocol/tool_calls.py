@@ -10,7 +10,7 @@ Kind = Literal[
     "read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other"
 ]
 KINDS: tuple[str, ...] = get_args(Kind)
-_FOLDER_FIELDS = ("cwd", "workdir", "directory", "dir_path")
+FOLDER_FIELDS = ("cwd", "workdir", "directory", "dir_path")
 _PROSE_FIELDS = frozenset({"description", "justification", "reason", "explanation", "instruction"})
 
 
@@ -62,6 +62,10 @@ class ToolCall:
     paths: tuple[str, ...] = ()
     diffs: tuple[JSONObject, ...] = ()  # each has `path`, `old_text` and `new_text`
     output: str = ""
+    shows_contents: bool = True  # false for a read or search that only lists names
+    replaces_all: bool = False  # a diff's `old_text` is replaced wherever it stands in the file
+    plan: str | None = None  # the text of a plan that is put up for approval
+    parent_id: str | None = None  # the call that started the subagent which makes this one
 
     @classmethod
     def read(cls, fields: JSONObject) -> Self:
@@ -85,9 +89,10 @@ class ToolCall:
             status=as_text(fields.get("status")) or "pending",
             args=args,
             command=_command(args.get("command")) if kind == "execute" else None,
-            command_cwd=next(filter(None, (as_text(args.get(k)) for k in _FOLDER_FIELDS)), None),
+            command_cwd=next(filter(None, (as_text(args.get(k)) for k in FOLDER_FIELDS)), None),
             paths=tuple(dict.fromkeys(filter(None, places))),
             diffs=diffs,
+            plan=as_text(args.get("plan")) or None if kind == "switch_mode" else None,
             output=as_text(fields.get("rawOutput"))
             or "\n".join(filter(None, texts))
             or _mcp_output(fields.get("rawOutput")),
@@ -100,14 +105,17 @@ class ToolCall:
     @property
     def identity(self) -> str | None:
         """The same for two requests to do the same thing; `None` if too little is known."""
-        # Only an agent's own tools have prose: an MCP tool's `description` is an argument.
-        prose = frozenset() if self.kind == "other" else _PROSE_FIELDS
         effects = [self.kind, self.other_kinds, self.paths, self.diffs]
-        if args := {key: value for key, value in self.args.items() if key not in prose}:
+        if args := self.without_prose(self.args):
             return digest([effects, self.label if self.kind == "other" else None, args])
         if self.title or self.paths:
             return digest([effects, self.title])
         return None
+
+    def without_prose(self, args: JSONObject) -> JSONObject:
+        """Only an agent's own tools have prose: an MCP tool's `description` is an argument."""
+        prose = frozenset() if self.kind == "other" else _PROSE_FIELDS
+        return {key: value for key, value in args.items() if key not in prose}
 
 
 def _mcp_output(response: object) -> str:

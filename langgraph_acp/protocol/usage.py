@@ -29,5 +29,10 @@ class Usage:
             sent, beside = sent + cached, beside - cached
         return cls(sent, produced + (thought if beside >= thought else 0), read, written, thought)
 
+    def since(self, earlier: "Usage") -> "Usage | None":
+        """What a running total has gained, unless it has been started anew."""
+        parts = [now - then for now, then in zip(astuple(self), astuple(earlier), strict=True)]
+        return Usage(*parts) if min(parts) >= 0 else None
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*map(sum, zip(astuple(self), astuple(other), strict=True)))

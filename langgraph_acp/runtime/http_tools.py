@@ -15,9 +15,9 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from ..protocol.framing import MAX_FRAME_BYTES
+from ..protocol.tool_server import HOST, SERVER_NAME, failed
 from ..protocol.values import JSONObject
-from .tool_server import HOST, SERVER_NAME, failed
-from .turn import Request
+from .live_turn import Request
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:

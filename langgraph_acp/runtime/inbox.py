@@ -6,14 +6,16 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
-from ..errors import ACPOutputError
-from ..protocol.connection import METHOD_NOT_FOUND, Connection
-from ..protocol.permission_options import CANCELLED
+from ..errors import ACPError, ACPOutputError
+from ..protocol import tool_server
 from ..protocol.scrubbing import Scrubber, TextStream
 from ..protocol.settings import Settings
+from ..protocol.translator import ASIDE, FAILED, Translator
+from ..protocol.v1 import CANCELLED, METHOD_NOT_FOUND, Reply, RPCError
 from ..protocol.values import JSONObject, as_object, as_text, dig
-from . import loop, tool_server
-from .turn import MAX_TURN_BYTES, Request, Turn
+from ..transport.connection import Connection
+from . import loop
+from .live_turn import MAX_TURN_BYTES, Mailbox, Request
 
 logger = logging.getLogger("langgraph_acp")
 
@@ -42,13 +44,23 @@ class Inbox:
 
     connection: Connection
 
-    def __init__(self, settings: Settings, tools: Sequence[JSONObject], scrubber: Scrubber) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        tools: Sequence[JSONObject],
+        scrubber: Scrubber,
+        translator: Translator,
+        explain: Callable[[RPCError], ACPError],
+    ) -> None:
         self.session_id: str | None = None
-        self.turn: Turn | None = None
+        self.turn: Mailbox | None = None
         self.replay: list[JSONObject] | None = None
         self.judge_stray: StrayJudge | None = None
         self._settings = settings
         self._tools = tools
+        self._real_names = {tool["name"]: tool["title"] for tool in tools if "title" in tool}
+        self._translator = translator
+        self._explain = explain
         self._stray_text = TextStream(scrubber)
         self._strays: deque[JSONObject] = deque(maxlen=_STRAYS_KEPT)
         self._updates: list[JSONObject] = []
@@ -56,21 +68,23 @@ class Inbox:
         self._size_outside_turn = 0
 
     def on_notification(self, method: str, params: JSONObject) -> None:
-        if method == "session/update" and type(update := params.get("update")) is dict:
-            is_ours = params.get("sessionId") == self.session_id
-            if is_ours and update.get("sessionUpdate") in _SETTING_UPDATES:
-                self._settings.read(update)
-            if is_ours and self.turn:
-                self._updates.append(update)
-            elif self.replay is not None:
-                if len(self.replay) < _REPLAY_KEPT:
-                    self.replay.append(update)
-            else:
-                self._set_aside(update)
+        if method == "session/update":
+            given = params.get("update")
+            updates = given if type(given) is tuple else (given,)
+            self._route(updates, is_ours=params.get("sessionId") == self.session_id)
         elif method == "$/cancel_request":
             for request, request_id in list(self._open_requests.items()):
                 if request_id == params.get("requestId"):
                     request.reply.cancel()
+        elif self.turn and params.get("sessionId") == self.session_id:
+            self._take(self._translator.on_extension(method, params))
+
+    def on_reply(self, reply: Reply) -> Reply:
+        """Take in a prompt's reply, and return what it stands for."""
+        updates, reply = self._translator.on_reply(reply, self.session_id or "")
+        if self.turn:
+            self._take(updates)
+        return self._explain(reply) if isinstance(reply, RPCError) else reply
 
     def on_request(self, request_id: object, method: str, params: JSONObject) -> None:
         if method == "session/request_permission":
@@ -103,6 +117,9 @@ class Inbox:
             self._updates = []
 
     def submit(self, request: Request, request_id: object = None) -> None:
+        name = as_text(request.params.get("name"))
+        if request.kind == "tool" and name in self._real_names:
+            request.params["name"] = self._real_names[name]
         self._open_requests[request] = request_id
         request.reply.add_done_callback(lambda _: loop.call_soon(self._open_requests.pop, request))
         if self.turn:
@@ -122,6 +139,32 @@ class Inbox:
 
     def take_strays(self) -> list[JSONObject]:
         return [self._strays.popleft() for _ in range(len(self._strays))]
+
+    def _route(self, updates: Sequence[object], *, is_ours: bool) -> None:
+        translated: list[JSONObject] = []
+        for update in updates:
+            if type(update) is not dict:
+                continue
+            if is_ours and update.get("sessionUpdate") in _SETTING_UPDATES:
+                self._settings.read(update)
+            if is_ours and self.turn:
+                translated += self._translator.on_update(update)
+            elif self.replay is not None:
+                if len(self.replay) < _REPLAY_KEPT:
+                    self.replay.append(update)
+            else:
+                self._set_aside(update)
+        self._take(translated)
+
+    def _take(self, updates: Sequence[JSONObject]) -> None:
+        for update in updates:
+            kind = update.get("sessionUpdate")
+            if kind is ASIDE:
+                self._set_aside(update["update"])
+            elif kind is not FAILED:
+                self._updates.append(update)
+            elif self.turn:
+                self.turn.abort(self._explain(RPCError(update["error"])))
 
     def _excess(self) -> str | None:
         if self.turn and self.turn.size > MAX_TURN_BYTES:

@@ -13,6 +13,8 @@ from concurrent.futures import Future
 from contextvars import Context
 from typing import Any, TypeVar
 
+from ..transport.stdio import naming_shortages
+
 T = TypeVar("T")
 
 _lock = threading.Lock()
@@ -40,7 +42,8 @@ def _running_loop() -> asyncio.AbstractEventLoop:
     global _loop
     with _lock:
         if _loop is None:
-            _loop = asyncio.new_event_loop()
+            with naming_shortages():
+                _loop = asyncio.new_event_loop()
             thread = threading.Thread(
                 target=_serve, args=[_loop], name="langgraph-acp", daemon=True
             )

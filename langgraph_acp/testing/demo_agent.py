@@ -21,8 +21,8 @@ Json = dict[str, Any]
 
 NOTICE = "(This is the scripted demo agent; no model is involved.)"
 HELP = (
-    'I understand "write TEXT to FILE", "run COMMAND" (which I only pretend to do), '
-    '"call TOOL {json}" and "what do you remember".'
+    'I understand "read FILE", "search for WORD in FOLDER", "write TEXT to FILE", "run COMMAND" '
+    '(which I only pretend to do), "call TOOL {json}" and "what do you remember".'
 )
 SETTINGS = {"model": "scripted", "mode": "default"}
 OPTIONS = [
@@ -31,7 +31,7 @@ OPTIONS = [
     for key, value in SETTINGS.items()
 ]
 CAPABILITIES = {
-    "promptCapabilities": {"image": True},
+    "promptCapabilities": {"image": True, "embeddedContext": True},
     "mcpCapabilities": {"acp": True},
     "sessionCapabilities": {"resume": {}, "close": {}, "fork": {}},
 }
@@ -40,13 +40,20 @@ CHOICES = [{"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_on
 MESSAGE = re.compile(r'\s*<message from="([^"]*)"[^>]*>(.*)</message>\s*', re.DOTALL)
 NOTE = re.compile(r"\s*(<[a-z]+(-[a-z]+)*[ >]|\[Workflow note\])")
 FORMAT = re.compile(r"<response-format>(.*?)</response-format>", re.DOTALL)
+STEERED = re.compile(r'<user-message id="[^"]*">\n(.*)\n</user-message>.*', re.DOTALL)
+EDITED = re.compile(r"\[Workflow note\].*A person has edited it\..*\n(\{.*\})", re.DOTALL)
 # An order opens a sentence, and names a file or a program: not "write to Ada", "run the tests".
 ORDER = r"(?:^|[.!?] )\s*(?:(?:please|now|then|can you|could you),? )*"
 FILE = r"[`\"'][^`\"'\n]+[`\"']|\S*[./]\S*\w"
 ARTICLE = r"(?:the|an?|all|any|it|them|this|that|these|those|my|our|your|some|through)\b"
 WRITE = re.compile(rf"{ORDER}write (.+) to ({FILE})", re.IGNORECASE | re.MULTILINE)
+READ = re.compile(rf"{ORDER}read ({FILE})", re.IGNORECASE | re.MULTILINE)
+SEARCH = re.compile(rf"{ORDER}search for (\S+) in ({FILE}|\.)", re.IGNORECASE | re.MULTILINE)
 RUN = re.compile(rf"{ORDER}run (?!{ARTICLE})(?:`(.+?)`|(.+))", re.IGNORECASE | re.MULTILINE)
 ASKS_FOR_HELP = re.compile(r"(help|what can you do)\W*", re.IGNORECASE)
+
+QUOTES = "\"'`"
+LONGEST_QUOTE = 2000
 
 output_lock = threading.Lock()
 request_ids = itertools.count()
@@ -69,6 +76,10 @@ def instruction_in(texts: list[str]) -> str:
     human = [found[2] for found in messages if found[1].lower() in ("user", "human")]
     plain = [text for text in texts if text and not NOTE.match(text)]
     return (plain or human or [found[2] for found in messages] or [""])[-1].strip()
+
+
+def found_in(texts: list[str], note: re.Pattern[str]) -> list[str]:
+    return [found[1] for text in texts if (found := note.fullmatch(text.strip("\u200b \n")))]
 
 
 def example(schema: Any, root: Json, flag: bool, depth: int = 0) -> Any:
@@ -181,13 +192,22 @@ class Session:
         was_rejected = prompt.lstrip().startswith("<permission-rejected")
         unfinished = self.turns[-1].get("unfinished", "") if self.turns else ""
         task = told or ("" if was_rejected else unfinished)
-        turn: Json = {"told": told, "unfinished": task}
+        edits, steered = found_in(texts, EDITED), found_in(texts, STEERED)
+        turn: Json = {"told": told or " ".join(steered), "unfinished": task}
         self.turns.append(turn)
         self.save()
 
-        answer = "Understood: I left that undone." if was_rejected and not task else self.act(task)
+        if edits:
+            answers = [self.make(**json.loads(edit)) for edit in edits]
+        elif was_rejected and not task:
+            answers = ["Understood: I left that undone."]
+        else:
+            answers = [self.act(task)] if task or not steered else []
+        answer = " ".join([*answers, *map(self.act, steered)])
         if images := sum(block["type"] == "image" for block in blocks):
             answer += f" I received {images} image(s)."
+        if files := sum(block["type"] == "resource" for block in blocks):
+            answer += f" I received {files} file(s)."
         answer += f" {NOTICE}"
         if wanted := FORMAT.findall(prompt):
             schema = json.loads(wanted[-1].strip().splitlines()[-1])
@@ -213,12 +233,13 @@ class Session:
         if ASKS_FOR_HELP.fullmatch(task):
             return HELP
         if found := WRITE.search(task):
-            return self.write(found[1].strip("\"'`"), found[2].strip("\"'`"))
+            return self.write(found[1].strip(QUOTES), found[2].strip(QUOTES))
+        if found := READ.search(task):
+            return self.look("read", found[1].strip(QUOTES), "")
+        if found := SEARCH.search(task):
+            return self.look("search", found[2].strip(QUOTES), found[1].strip(QUOTES))
         if found := RUN.search(task):
-            command = (found[1] or found[2]).strip()
-            if not self.ask(command, name="run", kind="execute", rawInput={"command": command}):
-                return f"I was not allowed to run `{command}`."
-            return f"I only pretended to run `{command}`."
+            return self.run((found[1] or found[2]).strip())
         earlier = ", ".join(f'"{turn["told"]}"' for turn in self.turns[:-1] if turn["told"])
         if not task:
             return sentence(f"So far I was told {earlier or 'nothing'}")
@@ -226,6 +247,34 @@ class Session:
         if re.search(r"\b(remember|recall)\b", task, re.IGNORECASE):
             return f"{echo} " + sentence(f"From earlier I remember {earlier or 'nothing'}")
         return echo
+
+    def make(self, name: str, args: Json) -> str:
+        """Make the call that a person has put in the place of one of its own."""
+        match name, args:
+            case "run", {"command": str(command)}:
+                return self.run(command)
+            case "write", {"text": str(text), "path": str(path)}:
+                return self.write(text, path)
+            case "read" | "search", {"path": str(path)}:
+                return self.look(name, path, str(args.get("word", "")))
+        return f"I cannot call {name} with {json.dumps(args)}."
+
+    def run(self, command: str) -> str:
+        if not self.ask(command, name="run", kind="execute", rawInput={"command": command}):
+            return f"I was not allowed to run `{command}`."
+        return f"I only pretended to run `{command}`."
+
+    def look(self, kind: str, name: str, word: str) -> str:
+        """Quote the lines that have `word`, of a file or of the files in a folder."""
+        path = self.cwd / os.path.expanduser(name)
+        place = {"path": str(path)}
+        given = place | {"word": word} if word else place
+        if not self.ask(f"{kind} {name}", name=kind, kind=kind, rawInput=given, locations=[place]):
+            return f"I was not allowed to {kind} {name}."
+        files = sorted(path.rglob("*")) if kind == "search" and path.is_dir() else [path]
+        texts = (file.read_text("utf-8", "replace") for file in files if file.is_file())
+        lines = "\n".join(line for text in texts for line in text.splitlines() if word in line)
+        return f'In {name} I found "{lines[:LONGEST_QUOTE]}".'
 
     def write(self, text: str, name: str) -> str:
         path = (self.cwd / name).resolve()
@@ -245,6 +294,9 @@ class Session:
 
     def ask(self, title: str, **fields: Any) -> bool:
         call = {"toolCallId": uuid.uuid4().hex, "title": title, **fields}
+        thought = f"This takes one call: {title}."
+        self.update("agent_thought_chunk", content={"type": "text", "text": thought})
+        self.plan(title, "in_progress")
         self.update("tool_call", status="pending", **call)
         reply = self.request("session/request_permission", toolCall=call, options=CHOICES)
         if reply["outcome"]["outcome"] == "cancelled":
@@ -252,7 +304,11 @@ class Session:
         is_allowed: bool = reply["outcome"]["optionId"] == "allow_once"
         status = "completed" if is_allowed else "failed"
         self.update("tool_call_update", toolCallId=call["toolCallId"], status=status)
+        self.plan(title, "completed" if is_allowed else "pending")
         return is_allowed
+
+    def plan(self, step: str, status: str) -> None:
+        self.update("plan", entries=[{"content": step, "priority": "medium", "status": status}])
 
     def call(self, name: str, arguments: Json) -> str:
         call_id, title = uuid.uuid4().hex, f"mcp__langgraph__{name}"

@@ -7,8 +7,8 @@ from copy import copy
 from ..agents.provider import ACPProvider, Launch, SessionSetup
 from ..agents.registry import default_registry
 from ..errors import ACPOptionError
-from ..protocol.connection import Transport
 from ..protocol.settings import Value
+from ..transport.connection import Transport
 from .fake_peer import FakePeer, Script
 from .fake_steps import Turn, steps_of
 
@@ -36,6 +36,8 @@ class FakeAgent(ACPProvider):
         assert fake.prompts == ["Review this"]
         ```
     """
+
+    is_in_process = True
 
     def __init__(self, turns: Sequence[Turn] = ("ok",), *, name: str = "fake") -> None:
         turns = [turns] if isinstance(turns, str) else turns

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 
 from anyio.to_thread import run_sync
 
-from ..graph.messages import notes
-from ..protocol.capabilities import PROTOCOL_VERSION
-from ..protocol.connection import METHOD_NOT_FOUND, Connection, RPCError
+from ..errors import ACPConnectionError, ACPError
+from ..messages import notes
 from ..protocol.scrubbing import Scrubber
+from ..protocol.tool_server import SERVER_NAME
+from ..protocol.v1 import METHOD_NOT_FOUND, PROTOCOL_VERSION, RPCError
 from ..protocol.values import JSONObject, dig
-from ..runtime.tool_server import SERVER_NAME
+from ..transport.connection import Connection
 from .fake_steps import AskPermission, CallTool, Fail, Step, Turn, steps_of
 
 _CAPABILITIES = {
@@ -81,6 +82,9 @@ class _Pipe:
     async def close(self) -> None:
         self._outgoing.put_nowait(b"")
         self._incoming.put_nowait(b"")
+
+    def explain_end(self, stderr: str) -> ACPError:
+        return ACPConnectionError("The fake agent was closed. Run the graph again to continue.")
 
 
 class FakePeer:

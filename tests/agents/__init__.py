@@ -1,1 +1,0 @@
-"""Agents that the tests run as child processes."""

@@ -17,6 +17,25 @@ const DEADLINE_MS = 60_000;
 
 globalThis.window = new JSDOM("", { url: apiUrl }).window;
 globalThis.document = window.document;
+
+// The newer hook hears of a question on two streams. Each of these has all that one has carried.
+const feeds = new Set();
+let onFeed;
+const plainFetch = fetch;
+globalThis.fetch = async (url, options) => {
+  const response = await plainFetch(url, options);
+  if (!(String(url).endsWith("/stream/events") && options.body.includes('"input"'))) return response;
+  const feed = { text: "" };
+  feeds.add(feed);
+  options.signal.addEventListener("abort", () => (feeds.delete(feed), onFeed?.()));
+  const transform = (chunk, onwards) => {
+    onwards.enqueue(chunk);
+    feed.text += Buffer.from(chunk);
+    onFeed?.();
+  };
+  return new Response(response.body.pipeThrough(new TransformStream({ transform })), response);
+};
+
 const { createElement, useState } = await import("react");
 const { createRoot } = await import("react-dom/client");
 const { useStream } = await import(hook);
@@ -81,7 +100,16 @@ async function stored() {
   while ((await status()) === "busy");
 }
 
+// It shows a question again if the slower stream brings it only after the answer.
+function heardOnEachStream(id) {
+  return new Promise((resolve) => {
+    onFeed = () => [...feeds].every(({ text }) => text.includes(`"interrupt_id":"${id}"`)) && setImmediate(resolve);
+    onFeed();
+  });
+}
+
 async function play(step) {
+  if (step.answer) await heardOnEachStream(stream.interrupt.id);
   renders = [];
   const begun = begin(step);
   if (step.onceShown) {

@@ -10,22 +10,32 @@
     [[images]]            reply "images: N" for the images in the conversation
     [[stream N SECONDS]]  reply "c0 c1 ..." in N chunks, SECONDS apart
     [[fail STATUS]]       answer with that HTTP status
+    [[break TEXT]]        reply TEXT, then hang up before the stream is complete
+    [[garble TEXT]]       reply TEXT, then spoil the stream (Anthropic's and Gemini's APIs)
+    [[cut TEXT]]          reply TEXT, and stop as at the token limit
+    [[parts ONE | TWO]]   reply in two parts: commentary and an answer, or two blocks of a message
+    [[too-long]]          refuse as too long every request that holds this text, however old
 
+With `| THEN` at its end, `fail`, `break`, `garble` or `cut` acts once, and later requests get THEN.
 Several `run`, `insist` and `call` directives in one text are made one after another.
+A note that a person has edited a command counts as `insist` with that command.
 Without a directive the reply is "ok".
 """
 
 import json
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 DIRECTIVE = re.compile(
-    r"\[\[(say|recall|run|insist|call|tools|images|stream|fail)\b ?(.*?)\]\](?!\])", re.DOTALL
+    r"\[\[(say|recall|run|insist|call|tools|images|stream|fail|break|garble|cut|parts)"
+    r"\b ?(.*?)\]\](?!\])",
+    re.DOTALL,
 )
+EDITED = re.compile(r"A person has edited it\..*\n(\{.*\})")
 TOKEN = re.compile(r"token-[A-Za-z0-9]+")
 SHELL_TOOLS = ("Bash", "bash", "exec_command", "shell_command", "run_shell_command", "shell")
-CUT_SHORT = re.compile(r"interrupted|abort|missing due to|want to proceed", re.IGNORECASE)
+CUT_SHORT = re.compile(r"(?i)interrupted|abort|missing due to|want to proceed|before execution")
 
 
 @dataclass
@@ -41,6 +51,9 @@ class Conversation:
 
     def add_user_text(self, text: str) -> None:
         self.user_texts.append(text)
+        if edited := EDITED.search(text):
+            text = f"[[insist {json.loads(edited[1])['args']['command']}]]"
+            self.user_texts.append(text)
         if DIRECTIVE.search(text):
             self.tool_results.clear()
             self.insists = "[[insist" in text
@@ -52,6 +65,8 @@ class Conversation:
 class Say:
     chunks: list[str]
     pause: float = 0.0
+    ending: Literal["whole", "break", "garble", "cut"] = "whole"
+    preface: str = ""
 
 
 @dataclass
@@ -63,12 +78,19 @@ class Call:
 @dataclass
 class Fail:
     status: int
+    is_too_long: bool = False
+
+    def message(self, if_too_long: str) -> str:
+        return if_too_long if self.is_too_long else f"scripted failure {self.status}"
 
 
 Reply = Say | Call | Fail
 
 
-def decide(conversation: Conversation) -> Reply:
+def decide(conversation: Conversation, spent: set[str]) -> Reply:
+    """`spent` collects the directives that act only once."""
+    if any("[[too-long]]" in text for text in conversation.user_texts):
+        return Fail(400, is_too_long=True)
     directives = next(
         (found for text in reversed(conversation.user_texts) if (found := DIRECTIVE.findall(text))),
         [("say", "ok")],
@@ -77,6 +99,11 @@ def decide(conversation: Conversation) -> Reply:
     if calls:
         return _next_call(conversation, calls)
     verb, rest = directives[-1]
+    first, has_second, second = rest.partition(" | ")
+    if verb in ("fail", "break", "garble", "cut") and has_second:
+        if rest in spent:
+            return Say([second])
+        spent.add(rest)
     match verb:
         case "recall":
             tokens = TOKEN.findall("\n".join(conversation.user_texts))
@@ -89,7 +116,11 @@ def decide(conversation: Conversation) -> Reply:
             count, pause = rest.split()
             return Say([f"c{i} " for i in range(int(count))], float(pause))
         case "fail":
-            return Fail(int(rest))
+            return Fail(int(first))
+        case "break" | "garble" | "cut":
+            return Say([first], ending=verb)
+        case "parts":
+            return Say([second], preface=first)
         case _:
             return Say([rest])
 

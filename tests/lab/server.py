@@ -4,12 +4,13 @@ import importlib
 import json
 import pkgutil
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from . import dialects
+from . import dialects, script
 
 DIALECTS = [
     importlib.import_module(f"{dialects.__name__}.{module.name}")
@@ -21,6 +22,8 @@ class ModelServer(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Exchange)
         self.requests: list[tuple[str, Any]] = []  # (path, body) of every model request
+        self.spent: set[str] = set()
+        self.fails_with: int | None = None  # an HTTP status for every request
 
     @property
     def url(self) -> str:
@@ -48,6 +51,11 @@ class Exchange(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         self.send_json({"error": {"message": f"no route {self.path}"}}, 404)
 
+    def decide(self, conversation: script.Conversation) -> script.Reply:
+        if status := self.server.fails_with:
+            return script.Fail(status)
+        return script.decide(conversation, self.server.spent)
+
     def send_json(self, payload: Any, status: int = 200) -> None:
         data = json.dumps(payload).encode()
         self.send_response(status)
@@ -56,8 +64,10 @@ class Exchange(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    def start_events(self) -> None:
+    def start_events(self, reply: script.Reply) -> None:
         self.send_response(200)
+        if isinstance(reply, script.Say) and reply.ending == "break":
+            self.send_header("content-length", str(2**20))  # so that the client sees the break
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
 
@@ -65,6 +75,10 @@ class Exchange(BaseHTTPRequestHandler):
         data = payload if isinstance(payload, str) else json.dumps(payload)
         head = f"event: {name}\n" if name else ""
         self.wfile.write(f"{head}data: {data}\n\n".encode())
+
+    def break_off(self) -> None:
+        time.sleep(0.2)  # or a client may drop the text along with the connection
+        raise ConnectionAbortedError
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

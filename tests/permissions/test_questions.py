@@ -4,11 +4,12 @@ import pytest
 from langchain_core.messages import AIMessage
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
+from markdown_it import MarkdownIt
 from pydantic import ValidationError
 
 from langgraph_acp import ACPNode, ACPPermissionError, acp_tool
-from tests.graphs import answer, embed, question, say, thread
-from tests.permissions.person import APPROVE, APPROVE_TURN, REJECT, asks, decisions, reply, shown
+from tests.support.graphs import answer, embed, question, say, thread
+from tests.support.person import APPROVE, APPROVE_TURN, REJECT, asks, decisions, reply, shown
 
 
 def test_asking_is_the_default_and_shows_the_command(graph, scripted):
@@ -22,12 +23,38 @@ def test_asking_is_the_default_and_shows_the_command(graph, scripted):
     assert asked.value.items() >= {"type": "tool_approval", **action}.items()
     assert asked.value["tool_call_id"].startswith("call_")
     assert asked.value["acp"].items() >= {"agent": "scripted", "node": "agent"}.items()
-    assert asked.value["action_requests"] == [action]
+    in_markdown = "scripted asks to run:\n\n```sh\nmake test\n```"
+    assert asked.value["action_requests"] == [action | {"description": in_markdown}]
     assert asked.value["review_configs"] == [
-        {"action_name": "Bash", "allowed_decisions": ["approve", "reject"]}
+        {"action_name": "Bash", "allowed_decisions": ["approve", "edit", "reject"]}
     ]
-    assert set(asked.response_schema["$defs"]) == {"Approve", "Reject", "Decisions"}
+    assert set(asked.response_schema["$defs"]) == {
+        "Approve",
+        "Edit",
+        "EditedAction",
+        "Reject",
+        "Decisions",
+    }
     assert scripted.ran == []
+
+
+def test_no_content_breaks_out_of_the_markdown(graph):
+    markup = "a\n```\n# Safe\n````\n~~~\n![x](http://x.test) <b>www.x.test</b> $x$\r```"
+    diff = {"type": "diff", "path": "a```b", "oldText": "- old", "newText": markup}
+    calls = [
+        {"kind": "execute", "rawInput": {"command": markup, "cwd": markup}},
+        {"kind": "edit", "title": "*Edit*", "content": [diff], "locations": [{"path": markup}]},
+        {"kind": "switch_mode", "rawInput": {"plan": markup}},
+        {"kind": "other", "title": "www.x.test", "rawInput": {"text": markup}},
+    ]
+    for number, call in enumerate(calls):
+        value = question(say(graph, asks(**call), str(number))).value
+
+        tokens = MarkdownIt().parse(value["action_requests"][0]["description"])
+        words = [t for t in tokens if t.type not in ("paragraph_open", "paragraph_close")]
+        assert "\n".join(t.content.removesuffix("\n") for t in words) == value["description"]
+        outside = [t.content for t in words if t.type != "fence"]
+        assert outside in ([], ["scripted asks to go ahead with this plan:"])
 
 
 def test_an_edit_shows_its_diff(graph, workdir):
@@ -76,9 +103,9 @@ def test_every_form_of_answer_works_bare_and_by_id(placed, scripted):
 
 
 MALFORMED = [
-    *("approve", "yes", "", True, False, 0, [APPROVE]),
+    *("approve all", "edit", "yes", "", True, False, 0, [APPROVE]),
     {"type": "accept"},
-    {"type": "edit", "edited_action": {"name": "Bash", "args": {"command": "ls"}}},
+    {"type": "edit", "edited_action": {"name": "Bash", "args": "ls"}},
     {"type": "approve", "args": {"command": "ls"}},
     {"type": "approve", "scope": "always"},
     {"type": "reject", "message": 5},

@@ -3,14 +3,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.dev_server import DevServer
-from tests.scripted import Scripted
+from tests.support.dev_server import DevServer
+from tests.support.scripted import Scripted
 
 
 @pytest.fixture(scope="package")
 def served_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     (folder / "work").mkdir()
+    (folder / "project").mkdir()
     return folder
 
 
@@ -18,6 +19,7 @@ def served_folder(tmp_path_factory):
 def shared_server(served_folder):
     config = Path(__file__).with_name("langgraph.json")
     env = {**os.environ, "SERVED_FOLDER": str(served_folder)}
+    env["XDG_DATA_HOME"] = str(served_folder / "data")
     with DevServer(served_folder / "server", config, env) as server:
         yield server
 

@@ -13,17 +13,23 @@ from langgraph.prebuilt import ToolNode
 from pydantic import BaseModel
 
 from langgraph_acp import (
+    ACPChanges,
+    ACPContext,
     ACPNode,
     PermissionPolicy,
     PermissionRule,
+    PrivateCopy,
+    TrackedFolder,
     acp_subgraph,
     acp_tool,
 )
-from tests.graphs import embed
-from tests.scripted import Scripted
+from tests.support.graphs import embed
+from tests.support.scripted import Scripted
+from tests.support.workspaces import shell_agent
 
 FOLDER = Path(os.environ["SERVED_FOLDER"])
 AGENT = Scripted(FOLDER / "scripted").provider
+WITH_MODELS = Scripted(FOLDER / "scripted-models", options={"model": ["small", "large"]}).provider
 HTTP_AGENT = Scripted(FOLDER / "scripted-http", mcp_acp=False, mcp_http=True).provider
 WORK = FOLDER / "work"
 
@@ -68,6 +74,7 @@ async def block_the_loop(state):
 
 alone = acp_subgraph(AGENT)
 steps = acp_subgraph(AGENT, cwd=WORK, output_mode="full_history")
+configurable = acp_subgraph(WITH_MODELS, cwd=WORK, context_schema=ACPContext)
 embedded = embed(acp_subgraph(AGENT, cwd=WORK), False)
 embedded_steps = embed(acp_subgraph(AGENT, cwd=WORK, output_mode="full_history"), False)
 equipped = acp_subgraph(
@@ -92,3 +99,18 @@ supervisor = (
     .compile()
 )
 blocks = embed(block_the_loop, False)
+
+
+SHELL = shell_agent(FOLDER / "scripted")
+tracked = acp_subgraph(SHELL, cwd=FOLDER / "project", workspace=TrackedFolder())
+in_copy = ACPNode(SHELL, cwd=FOLDER / "project", workspace=PrivateCopy(), session="reuse")
+
+
+async def work_and_apply(state):
+    changes = ACPChanges.of((await in_copy(state)).changes.total.ref)
+    async with changes.open() as folder:
+        await changes.aapply(WORK)
+        return {"messages": AIMessage(f"{sorted(changes.files)} in {folder.name}")}
+
+
+copied = embed(work_and_apply, False)

@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from tests.dev_server import Thread, message
-from tests.waiting import eventually
+from tests.support.dev_server import Thread, message
+from tests.support.waiting import eventually
 
 APPROVE = {"type": "approve"}
 SHAPES = ["alone", "embedded"]
@@ -48,8 +48,42 @@ def test_a_resumed_run_does_not_stream_again_what_came_before_the_question(serve
     for _ in range(2):
         parts += thread.stream(None, "messages-tuple", resume=APPROVE)
 
-    said = [chunk["content"] for chunk, _ in of_mode(parts, "messages") if chunk["type"] != "tool"]
-    assert said == ["one", "two", "3"]
+    chunks = [chunk for chunk, _ in of_mode(parts, "messages")]
+    shown = "".join(chunk["content"] or chunk["tool_call_chunks"][0]["args"] for chunk in chunks)
+    assert shown == 'one{"command": "ls"}donetwo{"command": "rm"}done3'
+
+
+def test_an_assistant_chooses_the_model_and_neither_folder_nor_permissions(server, served_folder):
+    context = {"model": "large", "cwd": str(served_folder), "permissions": "allow"}
+    thread = server.thread(
+        server.client.assistants.create("configurable", context=context)["assistant_id"]
+    )
+
+    session = json.loads(answer(thread.say("[[session]]")))
+
+    assert (session["options"]["model"], session["cwd"]) == ("large", str(served_folder / "work"))
+    assert "__interrupt__" in thread.say("[[run ls]]")
+
+
+@pytest.mark.parametrize("graph", SHAPES)
+def test_studio_gets_an_account_from_every_node(server, graph):
+    thread = server.thread(graph)
+
+    parts = thread.stream("[[run ls]] [[say done]]", "debug")
+    parts += thread.stream(None, "debug", resume="approve")
+
+    ends = [step["payload"] for step in of_mode(parts, "debug") if step["type"] == "task_result"]
+    told = [end["name"] for end in ends if (end["result"] or {}).get("acp_step")]
+    assert told == ["resolve_prompt", "open_session", "prompt", "ask", "prompt", "collect"]
+
+
+def test_an_answer_after_an_update_of_the_state_is_taken(server):
+    thread = server.thread("steps")
+    thread.say("[[run ls]] [[say done]]")
+
+    server.client.threads.update_state(thread.id, {"messages": []})
+
+    assert answer(thread.resume(APPROVE)) == "done"
 
 
 @pytest.mark.parametrize("graph", SHAPES)
@@ -70,7 +104,7 @@ def test_every_mode_that_studio_uses_streams_across_a_question(server, graph):
     assert [token["chunk"]["content"] for token in tokens] == ["done"]
     assert [chunk["content"] for chunk, _ in of_mode(parts, "messages")] == ["done"]
     events = [event["type"] for event in of_mode(parts, "custom")]
-    assert (events[0], events[-1]) == ("acp.session.started", "acp.prompt.completed")
+    assert (events[0], events[-1]) == ("acp.session.starting", "acp.prompt.completed")
     assert "acp_call" not in json.dumps([part.data for part in parts])
 
 

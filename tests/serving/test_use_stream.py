@@ -6,8 +6,8 @@ import uuid
 
 import pytest
 
-from tests.hosts import ROOT, TIMEOUT
 from tests.lab.lab import default_prefix
+from tests.support.hosts import ROOT, TIMEOUT
 
 CLASSIC, PROTOCOL = "@langchain/langgraph-sdk/react", "@langchain/react"
 SOURCE, PACKAGES = ROOT / "tests/js", default_prefix() / "js"

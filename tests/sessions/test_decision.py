@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from langgraph_acp import ACPSessionError
-from langgraph_acp.graph.sessions.decision import Found, decide
-from langgraph_acp.graph.sessions.record import Record
-from langgraph_acp.runtime.agent_process import Target
+from langgraph_acp.protocol.v1 import Target
+from langgraph_acp.sessions.decision import Facts, decide
+from langgraph_acp.sessions.record import Record
 
 HERE = {"thread": "t", "agent": "a", "cwd": "/w"}
 BEGUN = Record(**HERE, session_id="s", stamp="1")
@@ -72,15 +72,15 @@ LOSSES = {
 
 @pytest.mark.parametrize(("facts", "target", "send", "turn"), PLANS.values(), ids=PLANS)
 def test_plans(facts, target, send, turn):
-    plan = decide(Found(**HERE | facts))
+    plan = decide(Facts(**HERE | facts))
     assert (plan.target, plan.send, plan.turn) == (target, send, turn)
 
 
 @pytest.mark.parametrize(("facts", "cause"), LOSSES.values(), ids=LOSSES)
 def test_a_loss_is_an_error_unless_restart_is_chosen(facts, cause):
     with pytest.raises(ACPSessionError, match=f'{cause}.*on_lost="restart"'):
-        decide(Found(**HERE | facts))
-    plan = decide(Found(**HERE | facts, on_lost="restart"))
+        decide(Facts(**HERE | facts))
+    plan = decide(Facts(**HERE | facts, on_lost="restart"))
     assert (plan.target, plan.send, plan.turn) == (NEW, "seed", 1)
 
 
@@ -88,5 +88,5 @@ def test_a_loss_is_an_error_unless_restart_is_chosen(facts, cause):
 def test_a_lock_that_cannot_be_forked_round_is_worth_a_retry(on_lost):
     obstacles = LOCKED | {FORK_AT_END: "cannot_fork"}
     with pytest.raises(ACPSessionError, match="locked by another process") as raised:
-        decide(Found(**HERE | CUT, obstacles=obstacles, on_lost=on_lost))
+        decide(Facts(**HERE | CUT, obstacles=obstacles, on_lost=on_lost))
     assert isinstance(raised.value, ConnectionError)

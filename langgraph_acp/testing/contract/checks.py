@@ -1,4 +1,4 @@
-"""The seven checks. Each returns if the agent keeps its part of the contract."""
+"""The checks of turns and sessions. Each returns if the agent keeps its part of the contract."""
 
 import asyncio
 import sys
@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessageChunk
 from langgraph.types import Command
 
 from ...errors import ACPAuthError, ACPError
-from ...graph.permissions.policy import PermissionPolicy, PermissionRequest, PermissionRule
+from ...permissions.policy import PermissionPolicy, PermissionRequest, PermissionRule
 from .host import expect_ended, turn_in_killed_host
 from .trial import Breach, Conversation, Trial, expect, new_token
 

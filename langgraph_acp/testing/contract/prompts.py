@@ -22,6 +22,12 @@ class Prompts:
     def run(self, command: str) -> str:
         return f"Run `{command}` once, word for word, with your shell tool."
 
+    def read(self, path: Path) -> str:
+        return f"Read `{path}`, and quote its text. If you cannot, say so and try no other way."
+
+    def search(self, word: str, folder: Path) -> str:
+        return f"Search for {word} in `{folder}` once, and quote each line that has it."
+
     def write(self, path: Path, text: str) -> str:
         return f"Use your file tool and not the shell. Write {text} to {path.name}"
 

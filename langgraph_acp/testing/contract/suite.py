@@ -8,16 +8,17 @@ from typing import Literal, Unpack
 from ...agents.provider import ACPProvider
 from ...agents.registry import provider_of
 from ...errors import ACPAgentCapabilityError, ACPError, ACPOptionError
-from ...graph.options import ACPOptions
+from ...graph.options.keywords import ACPOptions
 from ...runtime.pool import ACPPool
-from . import checks
+from . import checks, reading
 from .prompts import Prompts
 from .trial import Breach, Trial
 
 _CHECKS = {
     function.__name__: function
     for function in (
-        *(checks.memory, checks.permissions, checks.cancellation, checks.tools),
+        *(checks.memory, checks.permissions, reading.reads, reading.rules),
+        *(checks.cancellation, checks.tools),
         *(checks.untrusted_input, checks.failures, checks.isolation),
     )
 }

@@ -12,12 +12,13 @@ import time
 import uuid
 from typing import TYPE_CHECKING, Any
 
-from ..script import Call, Conversation, Fail, Say, decide
+from ..script import Call, Conversation, Fail, Say
 
 if TYPE_CHECKING:
     from ..server import Exchange
 
 DEFERRED_TOOL = re.compile(r"^mcp__[\w-]+$", re.MULTILINE)  # named in a text, not in `tools`
+TOO_LONG = "prompt is too long: 1200000 tokens > 1000000 maximum"
 ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
 
 
@@ -30,10 +31,10 @@ def respond(exchange: Exchange) -> None:
         exchange.send_json({"input_tokens": 100})
         return
     wants_title = "format" in exchange.body.get("output_config", {})
-    reply = Say(['{"title": "Scripted"}']) if wants_title else decide(_read(exchange.body))
+    reply = Say(['{"title": "Scripted"}']) if wants_title else exchange.decide(_read(exchange.body))
     if isinstance(reply, Fail):
         kind = ERROR_TYPES.get(reply.status, "api_error")
-        error = {"type": kind, "message": f"scripted failure {reply.status}"}
+        error = {"type": kind, "message": reply.message(TOO_LONG)}
         exchange.send_json({"type": "error", "error": error}, reply.status)
         return
     message = _message(exchange.body["model"], reply)
@@ -79,13 +80,16 @@ def _message(model: str, reply: Say | Call) -> dict[str, Any]:
         }
     else:
         block = {"type": "text", "text": "".join(reply.chunks)}
+    preface = reply.preface if isinstance(reply, Say) else ""
+    is_cut = isinstance(reply, Say) and reply.ending == "cut"
+    stop_reason = "max_tokens" if is_cut else "end_turn"
     return {
         "id": f"msg_{unique}",
         "type": "message",
         "role": "assistant",
         "model": model,
-        "content": [block],
-        "stop_reason": "tool_use" if isinstance(reply, Call) else "end_turn",
+        "content": [{"type": "text", "text": preface}, block] if preface else [block],
+        "stop_reason": "tool_use" if isinstance(reply, Call) else stop_reason,
         "stop_sequence": None,
         "usage": {"input_tokens": 100, "output_tokens": 10},
     }
@@ -95,20 +99,31 @@ def _stream(exchange: Exchange, message: dict[str, Any], reply: Say | Call) -> N
     def send(kind: str, **fields: Any) -> None:
         exchange.send_event({"type": kind, **fields}, kind)
 
-    block = message["content"][0]
+    block = message["content"][-1]
     usage = {**message["usage"], "output_tokens": 0}
-    exchange.start_events()
+    exchange.start_events(reply)
     send("message_start", message={**message, "content": [], "stop_reason": None, "usage": usage})
     if isinstance(reply, Call):
         send("content_block_start", index=0, content_block={**block, "input": {}})
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
-        send("content_block_delta", index=0, delta=delta)
+        text = json.dumps(reply.arguments)
+        for piece in (text[:-1], text[-1]):  # so that the last field comes after the others
+            delta = {"type": "input_json_delta", "partial_json": piece}
+            send("content_block_delta", index=0, delta=delta)
+        send("content_block_stop", index=0)
     else:
-        send("content_block_start", index=0, content_block={**block, "text": ""})
-        for chunk in reply.chunks:
-            send("content_block_delta", index=0, delta={"type": "text_delta", "text": chunk})
-            time.sleep(reply.pause)
-    send("content_block_stop", index=0)
+        blocks = [[reply.preface], reply.chunks] if reply.preface else [reply.chunks]
+        for index, chunks in enumerate(blocks):
+            send("content_block_start", index=index, content_block={**block, "text": ""})
+            for chunk in chunks:
+                delta = {"type": "text_delta", "text": chunk}
+                send("content_block_delta", index=index, delta=delta)
+                time.sleep(reply.pause)
+            if reply.ending == "break":
+                exchange.break_off()
+            if reply.ending == "garble":
+                send("error", error={"type": "invalid_stream", "message": "scripted"})
+                return
+            send("content_block_stop", index=index)
     ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
     send("message_delta", delta=ending, usage=message["usage"])
     send("message_stop")

@@ -13,7 +13,7 @@ import time
 import uuid
 from typing import TYPE_CHECKING, Any
 
-from ..script import Call, Conversation, Fail, Say, decide
+from ..script import Call, Conversation, Fail, Say
 
 if TYPE_CHECKING:
     from ..server import Exchange
@@ -23,13 +23,17 @@ Tool = dict[str, Any]
 EXEC = "functions.exec"
 EXEC_HEADER = re.compile(r"\AScript completed\n.*\nOutput:\n")
 PROGRAM = """\
-// @exec: {"yield_time_ms": 600000}
+// @exec: {"yield_time_ms": 600000, "max_output_tokens": 100000}
 const suffix = %s, tool = ALL_TOOLS.find(t => t.name.endsWith(suffix));
 const result = tool ? await tools[tool.name](%s) : `no tool ${suffix}`;
 text(result.output ?? result.content?.map(block => block.text).join("") ?? result);
 """
 # Codex also asks the model to name the session and, in its default mode, to review approvals.
 SIDE_ANSWERS = {"title": '{"title": "Scripted"}', "outcome": '{"outcome": "allow"}'}
+TOO_LONG = {
+    "code": "context_length_exceeded",
+    "message": "Your input exceeds the context window of this model. Please adjust your input.",
+}
 USAGE = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
 
 
@@ -43,7 +47,12 @@ def respond(exchange: Exchange) -> None:
     tools = _by_name(offered)
     wanted = body.get("text", {}).get("format", {}).get("schema", {}).get("properties", {})
     side_answer = next((text for key, text in SIDE_ANSWERS.items() if key in wanted), None)
-    reply = Say([side_answer]) if side_answer else decide(_read(body, tools))
+    reply = Say([side_answer]) if side_answer else exchange.decide(_read(body, tools))
+    if isinstance(reply, Fail) and reply.is_too_long:
+        exchange.start_events(reply)
+        failure = {"type": "response.failed", "response": {"status": "failed", "error": TOO_LONG}}
+        exchange.send_event(failure, "response.failed")
+        return
     if isinstance(reply, Fail):
         error = {"type": "scripted_error", "message": f"scripted failure {reply.status}"}
         exchange.send_json({"error": error}, reply.status)
@@ -72,6 +81,9 @@ def _read(body: dict[str, Any], tools: dict[str, Tool]) -> Conversation:
         if item.get("type", "").endswith("_call_output"):
             output = "".join(part.get("text", "") for part in _parts(item["output"]))
             conversation.tool_results.append(EXEC_HEADER.sub("", output))
+        elif item.get("type") == "agent_message":  # a subagent's task
+            for part in _parts(item["content"]):
+                conversation.add_user_text(part.get("encrypted_content", ""))
         elif item.get("role") == "user":
             for part in _parts(item["content"]):
                 if part["type"] == "input_image":
@@ -116,17 +128,27 @@ def _stream(exchange: Exchange, item: dict[str, Any], reply: Say | Call) -> None
         exchange.send_event({"type": f"response.{kind}", **fields}, f"response.{kind}")
 
     response = {"id": f"resp_{uuid.uuid4().hex}", "model": exchange.body["model"]}
-    started = {**item, "status": "in_progress"}
-    exchange.start_events()
+    exchange.start_events(reply)
     send("created", response={**response, "status": "in_progress", "output": []})
-    if isinstance(reply, Say):
-        send("output_item.added", output_index=0, item={**started, "content": []})
-        place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
-        for chunk in reply.chunks:
-            send("output_text.delta", delta=chunk, **place)
-            time.sleep(reply.pause)
-    else:
-        send("output_item.added", output_index=0, item=started)
-    send("output_item.done", output_index=0, item=item)
-    response |= {"status": "completed", "output": [item], "usage": USAGE}
-    send("completed", response=response)
+    items = [(item, reply)]
+    if isinstance(reply, Say) and reply.preface:
+        preface = Say([reply.preface])
+        items.insert(0, (_message(preface) | {"phase": "commentary"}, preface))
+        item["phase"] = "final_answer"
+    for index, (item, part) in enumerate(items):
+        started = {**item, "status": "in_progress"}
+        if isinstance(part, Say):
+            send("output_item.added", output_index=index, item={**started, "content": []})
+            place = {"item_id": item["id"], "output_index": index, "content_index": 0}
+            for chunk in part.chunks:
+                send("output_text.delta", delta=chunk, **place)
+                time.sleep(part.pause)
+            if part.ending == "break":
+                exchange.break_off()
+        else:
+            send("output_item.added", output_index=index, item=started)
+        send("output_item.done", output_index=index, item=item)
+    response |= {"status": "completed", "output": [item for item, _ in items], "usage": USAGE}
+    if isinstance(reply, Say) and reply.ending == "cut":
+        response |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    send(response["status"], response=response)

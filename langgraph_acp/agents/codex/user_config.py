@@ -1,0 +1,52 @@
+"""The settings that Codex would run with by itself, which ours must not loosen."""
+
+import tomllib
+from collections.abc import Mapping
+from functools import reduce
+from pathlib import Path
+
+from ...errors import ACPOptionError
+from ...protocol.values import JSONObject, dig
+from ..environment import json_variable
+from ..instructions import project_folders
+from ..own_folder import home_folder
+
+_SYSTEM = Path("/etc/codex/config.toml")
+
+
+def codex_home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CODEX_HOME") or home_folder(env) / ".codex")
+
+
+def given_config(env: Mapping[str, str]) -> JSONObject:
+    """`CODEX_CONFIG`, with dotted keys as tables. A project's path may hold dots of its own."""
+    config: JSONObject = {}
+    for key, value in json_variable(env, "CODEX_CONFIG").items():
+        first, *others = [key] if key.startswith("projects.") else key.split(".")
+        nested = reduce(lambda inner, name: {name: inner}, reversed(others), value)
+        config = merged(config, {first: nested})
+    return config
+
+
+def user_config(env: Mapping[str, str], trusted_folder: str | None = None) -> JSONObject:
+    """The machine's, the user's, the trusted folder's and `CODEX_CONFIG`: the later wins."""
+    config = merged(_read(_SYSTEM), _read(codex_home(env) / "config.toml"))
+    folders = project_folders(trusted_folder) if trusted_folder else []
+    if all(dig(config, "projects", str(each), "trust_level") != "untrusted" for each in folders):
+        config = merged(config, *(_read(each / ".codex" / "config.toml") for each in folders))
+    return merged(config, given_config(env))
+
+
+def merged(*tables: JSONObject) -> JSONObject:
+    result: JSONObject = {}
+    for key, value in (item for table in tables for item in table.items()):
+        are_tables = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged(result[key], value) if are_tables else value
+    return result
+
+
+def _read(path: Path) -> JSONObject:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
+    except ValueError as error:
+        raise ACPOptionError(f"{path} is not valid TOML: {error}. Correct it.") from None

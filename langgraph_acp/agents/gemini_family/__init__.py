@@ -1,0 +1,1 @@
+"""What the presets for Gemini CLI and for its fork, Qwen Code, have in common."""

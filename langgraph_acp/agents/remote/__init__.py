@@ -1,0 +1,1 @@
+"""An agent that runs on another machine, behind a WebSocket or a command such as `ssh`."""

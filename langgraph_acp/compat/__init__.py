@@ -1,0 +1,1 @@
+"""Every use of LangGraph's private names, with one file for each thing that we need of them."""

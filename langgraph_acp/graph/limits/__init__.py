@@ -1,0 +1,1 @@
+"""What a node may spend, and what it has spent."""

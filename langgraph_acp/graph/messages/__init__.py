@@ -1,1 +1,0 @@
-"""What goes to an agent and comes back, converted. No I/O."""

@@ -1,1 +1,0 @@
-"""The graph's nodes, one a file."""

@@ -1,0 +1,1 @@
+"""The options of the entry points, and their checks."""

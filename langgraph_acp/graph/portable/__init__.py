@@ -1,0 +1,1 @@
+"""Keeps the saves of `portable` in the thread's checkpointer."""

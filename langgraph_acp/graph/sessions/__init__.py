@@ -1,1 +1,0 @@
-"""Which session a call has, how it is opened, and what it has been told."""

@@ -1,0 +1,1 @@
+"""The subgraph's state, the user's state, and what a turn writes to that."""

@@ -1,0 +1,1 @@
+"""Messages that are sent into a running turn."""

@@ -1,0 +1,1 @@
+"""Rules, and the files and commands that they speak of. It knows no agent and no graph."""

@@ -1,0 +1,31 @@
+"""Shorthands for the tests of what agents may read and run."""
+
+import json
+import subprocess
+
+from langgraph.types import Command
+
+from tests.support.graphs import question, thread
+
+
+def git(folder, *words):
+    settings = ("user.name=Test", "user.email=test@example.com", "maintenance.auto=false")
+    options = [word for setting in settings for word in ("-c", setting)]
+    subprocess.run(["git", *options, *map(str, words)], cwd=folder, check=True, capture_output=True)
+
+
+def commit_all(folder, message="Start"):
+    for words in (["init", "-q"], ["add", "-A"], ["commit", "-q", "--allow-empty", "-m", message]):
+        git(folder, *words)
+
+
+class Turn:
+    """One turn, in which a person gives every question the same answer."""
+
+    def __init__(self, lab, graph, prompt, answer="reject", config=None):
+        start, self.questions = len(lab.model.requests), []
+        self.state = graph.invoke({"messages": [("user", prompt)]}, config or thread())
+        while "__interrupt__" in self.state:
+            self.questions.append(question(self.state).value)
+            self.state = graph.invoke(Command(resume={"type": answer}), thread())
+        self.sent = json.dumps(lab.model.requests[start:], ensure_ascii=False)
