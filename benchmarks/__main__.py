@@ -6,7 +6,20 @@ import platform
 import sys
 from importlib.metadata import version
 
-from . import overhead, real_claude, scaling, throughput
+from . import (
+    masking,
+    overhead,
+    portable,
+    real_claude,
+    remote,
+    sandboxes,
+    scaling,
+    spares,
+    steering,
+    storage,
+    throughput,
+    workspaces,
+)
 
 # The soak goes before the large turns, whose freed memory would hide a leak.
 MEASURES = {
@@ -14,9 +27,22 @@ MEASURES = {
     "soak": scaling.soak,
     "chunks": throughput.long_turn,
     "checkpoints": overhead.checkpoint_bytes,
+    "long-turns": storage.long_turns,
+    "large-edit": storage.large_edit,
+    "late-turn": storage.late_turn,
     "claude": real_claude.later_turn,
+    "spare-claude": spares.on_claude,
+    "spare-codex": spares.on_codex,
     "import": overhead.import_time,
     "scaling": scaling.tenfold,
+    "workspace": workspaces.small_folder,
+    "large-workspace": workspaces.large_folder,
+    "secrets": masking.many_secrets,
+    "remote": remote.added_time,
+    "steering": steering.steered_messages,
+    "sandbox": sandboxes.added_time,
+    "portable": portable.takeover,
+    "portable-claude": portable.bytes_on_claude,
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

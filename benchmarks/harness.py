@@ -83,4 +83,4 @@ def ms(seconds):
 
 
 def megabytes(size):
-    return f"{size / 1e6:.1f} MB"
+    return f"{size / 1e6:.{1 if size >= 1e6 else 2}f} MB"

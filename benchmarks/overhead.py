@@ -5,13 +5,21 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import AsyncExitStack, ExitStack
+from functools import partial
 from statistics import median
 
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 from langgraph_acp import ACPPool, acp_subgraph
+from tests.support import postgres
+from tests.support.chats import stored_bytes
 
 from .harness import AGENT, at_most, embed, megabytes, ms, side_by_side, timed, turn
 
@@ -21,16 +29,38 @@ _THREADS = 30
 
 
 def warm_turn():
-    yield _warm_turn("invoke", lambda graph, *args: graph.invoke(*args), is_async=False)
-    with asyncio.Runner() as runner:
-        run = runner.get_loop().run_until_complete
-        yield _warm_turn("ainvoke", lambda graph, *args: run(graph.ainvoke(*args)), is_async=True)
+    with ExitStack() as stack:
+        server = stack.enter_context(postgres.private_postgres(postgres.find_programs()))
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        run = stack.enter_context(asyncio.Runner()).get_loop().run_until_complete
+        for name, sync, twin, address in (
+            ("SQLite", SqliteSaver, AsyncSqliteSaver, f"{folder}/checkpoints.db"),
+            ("Postgres", PostgresSaver, AsyncPostgresSaver, stack.enter_context(server.database())),
+        ):
+            with sync.from_conn_string(address) as saver:
+                saver.setup()
+                yield _warm_turn("invoke", name, saver, _invoke)
+            opened = AsyncExitStack()
+            saver = run(opened.enter_async_context(twin.from_conn_string(address)))
+            yield _warm_turn("ainvoke", name, saver, partial(_ainvoke, run))
+            run(opened.aclose())
+        yield _warm_turn("invoke", "memory", InMemorySaver(), _invoke)
+        yield _warm_turn("ainvoke", "memory", InMemorySaver(), partial(_ainvoke, run))
 
 
-def _warm_turn(method, run, *, is_async):
+def _invoke(graph, *args):
+    graph.invoke(*args)
+
+
+def _ainvoke(run, graph, *args):
+    run(graph.ainvoke(*args))
+
+
+def _warm_turn(method, saver_name, saver, run):
     def side(graph):
         def one_turn(number):
-            thread_id, position = divmod(number, _TURNS_IN_A_THREAD)
+            thread, position = divmod(number, _TURNS_IN_A_THREAD)
+            thread_id = f"{method} {graph is ours} {thread}"
             if position == 0:
                 run(graph, *turn("start", thread_id))
             return timed(run, graph, *turn("hello", thread_id))
@@ -38,10 +68,11 @@ def _warm_turn(method, run, *, is_async):
         return one_turn
 
     with ACPPool(max_sessions=1) as pool:
-        ours, empty = embed(acp_subgraph(AGENT, pool=pool)), embed(_empty_subgraph(is_async))
+        ours = embed(acp_subgraph(AGENT, pool=pool), saver)
+        empty = embed(_empty_subgraph(is_async=method == "ainvoke"), saver)
         a, b, ratio = side_by_side(side(ours), side(empty), _THREADS * _TURNS_IN_A_THREAD)
     against = f"{ms(b)}, an empty four-node subgraph"
-    return at_most(1.5, f"A warm turn, `{method}`", ms(a), against, ratio)
+    return at_most(1.35, f"A warm turn, `{method}`, {saver_name}", ms(a), against, ratio)
 
 
 def _empty_subgraph(is_async):
@@ -62,21 +93,13 @@ def checkpoint_bytes():
         graph = embed(node, saver)
         for _ in range(100):
             graph.invoke(*turn("bytes 1000", 0))
-        return _bytes_in([saver.storage, saver.writes, saver.blobs])
+        return stored_bytes(saver)
 
     with ACPPool() as pool:
         ours = stored(acp_subgraph(AGENT, pool=pool))
     plain = stored(lambda state: {"messages": [AIMessage("x" * 1000)]})
     measure, against = "Checkpoints of 100 turns of 1 kB", f"{megabytes(plain)}, a plain node"
     yield at_most(1.5, measure, megabytes(ours), against, ours / plain)
-
-
-def _bytes_in(value):
-    if isinstance(value, dict):
-        return _bytes_in(list(value.values()))
-    if isinstance(value, list | tuple):
-        return sum(map(_bytes_in, value))
-    return len(value) if isinstance(value, bytes) else 0
 
 
 # Ours includes theirs, so one interpreter times both, and the machine's noise is common to them.

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,19 +15,31 @@ from .harness import Row, embed, faster, ms, side_by_side, timed, turn
 _MEASURE = "A later turn on Claude"
 
 
-def later_turn():
-    if not is_offline() or not (default_prefix() / "node_modules/.bin/claude-agent-acp").exists():
-        how = "needs `tests/lab/install claude` and `tests/lab/offline`"
-        yield Row(_MEASURE, "not run", how, "", "at least 10x as fast", is_met=False)
-        return
+def needs(agent):
+    return f"needs `tests/lab/install {agent}` and `tests/lab/offline`"
+
+
+def has_agent(agent):
+    return is_offline() and any(default_prefix().glob(f"node_modules/.bin/{agent}*-acp"))
+
+
+@contextmanager
+def in_the_lab(agent="claude"):
+    """Gives the agent's home, and a folder to work in."""
     with (
         tempfile.TemporaryDirectory() as home,
         tempfile.TemporaryDirectory() as folder,
         scripted_model() as model,
-        patch.dict(os.environ, Lab(default_prefix(), Path(home), model.url).launch("claude").env),
-        ACPPool() as kept,
-        ACPPool() as emptied,
+        patch.dict(os.environ, Lab(default_prefix(), Path(home), model.url).launch(agent).env),
     ):
+        yield Path(home), folder
+
+
+def later_turn():
+    if not has_agent("claude"):
+        yield Row(_MEASURE, "not run", needs("claude"), "", "at least 10x as fast", is_met=False)
+        return
+    with in_the_lab() as (_, folder), ACPPool() as kept, ACPPool() as emptied:
         warm, cold = (embed(acp_subgraph("claude", pool=p, cwd=folder)) for p in (kept, emptied))
 
         def warm_turn(_):

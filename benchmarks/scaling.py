@@ -16,7 +16,7 @@ from langgraph_acp import ACPPool, acp_subgraph
 from .harness import AGENT, Row, collected, embed, megabytes, ms, side_by_side, timed, turn
 
 # Linear growth gives 10, and quadratic growth 100. The rest is for noise and the CPU's caches.
-_LINEAR = 13
+LINEAR = 13
 _SOAK_TURNS = 2000
 
 
@@ -77,8 +77,8 @@ def _grows(what, count, prepare):
         f"{ms(large)}, {megabytes(large_peak)}",
         f"{ms(small)}, {megabytes(small_peak)} for {count:,}",
         f"time {time_ratio:.1f}x, memory {large_peak / small_peak:.1f}x",
-        f"linear (at most {_LINEAR}x)",
-        max(time_ratio, large_peak / small_peak) <= _LINEAR,
+        f"linear (at most {LINEAR}x)",
+        max(time_ratio, large_peak / small_peak) <= LINEAR,
     )
 
 

@@ -48,7 +48,7 @@ def _streamed(graph, *args):
 def long_turn():
     with ACPPool() as pool:
         graph = embed(acp_subgraph(AGENT, pool=pool))
-        for read, floor, how in (_invoked, 15, ""), (_streamed, 1, ", streamed as `messages`"):
+        for read, floor, how in (_invoked, 20, ""), (_streamed, 1, ", streamed as `messages`"):
 
             def ours(number, read=read):
                 thread_id = f"{read.__name__}-{number}"
