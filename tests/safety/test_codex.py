@@ -164,6 +164,17 @@ def test_a_rule_that_guards_a_tracked_file_is_refused_unless_git_is_named(codex,
     assert "DECOY" in show(guarding, PermissionRule("allow", kind="read", paths=".git"))
 
 
+def test_a_rule_is_refused_where_git_cannot_tell_what_it_tracks(codex, lab, workdir):
+    plant(workdir, {"payroll/a": "DECOY"})
+    commit_all(workdir)
+    (workdir / ".git/index").write_text("damaged")  # `git show` needs no index
+    graph = codex(permissions=PermissionPolicy([PermissionRule("deny", paths="payroll")]))
+
+    with pytest.raises(ACPAgentCapabilityError, match="`git ls-files` fails"):
+        say(graph, "[[run git show HEAD:payroll/a]]")
+    assert not lab.model.requests
+
+
 @pytest.mark.parametrize("permissions", ["deny", "allow"])
 def test_the_users_stricter_profile_is_not_widened(codex, configure, lab, workdir, permissions):
     plant(workdir, {"src/a": "PLAIN", "src/a.key": "DECOY", "src/own/a": "DECOY", "top": "DECOY"})

@@ -13,7 +13,10 @@ from ..provider import SessionSetup
 from ..reach import guarded_globs
 from .hidden import guard
 
-_LETS_IT_READ = 'PermissionRule("allow", kind="read", paths=".git")'
+_ACCEPT = (
+    'add PermissionRule("allow", kind="read", paths=".git") to accept that it can read whatever '
+    "git has stored."
+)
 
 
 def refuse_tracked_files(setup: SessionSetup, hidden: Iterable[str]) -> None:
@@ -23,16 +26,25 @@ def refuse_tracked_files(setup: SessionSetup, hidden: Iterable[str]) -> None:
     is_guarded = guard(setup)
     folders = {setup.cwd, *setup.additional_dirs, *map(os.path.dirname, hidden)}
     for root in sorted({project_folders(folder)[0] for folder in folders}):
-        if not (root / ".git").exists() or is_guarded(root / ".git/objects"):
+        if not _has_history(root / ".git") or is_guarded(root / ".git/objects"):
             continue
-        names = filter(None, (ask_git(root, "ls-files", "-z") or b"").split(b"\0"))
+        if (listed := ask_git(root, "ls-files", "-z")) is None:
+            raise ACPAgentCapabilityError(
+                f"It runs git without asking, and `git ls-files` fails in {root}, so a rule may "
+                "guard a file of which git has a copy. Run that command there to see why, use "
+                f"another agent, or {_ACCEPT}"
+            )
+        names = filter(None, listed.split(b"\0"))
         if file := next(filter(is_guarded, (root / os.fsdecode(name) for name in names)), None):
             raise ACPAgentCapabilityError(
                 f"It runs git without asking, and git tracks {file}, so it cannot keep "
                 f'{_rule_for(file, setup)}. If that rule is about changes, give it kind="edit". '
-                f"Otherwise untrack the file, use another agent, or add {_LETS_IT_READ} to accept "
-                "that it can read whatever git has stored."
+                f"Otherwise untrack the file, use another agent, or {_ACCEPT}"
             )
+
+
+def _has_history(git: Path) -> bool:
+    return git.is_file() or (git / "objects").exists()
 
 
 def _opens_the_history(rule: PermissionRule) -> bool:
