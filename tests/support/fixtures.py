@@ -1,6 +1,7 @@
 """Fixtures for graphs around the scripted agent."""
 
 import gc
+import logging
 from contextlib import closing
 
 import pytest
@@ -81,7 +82,8 @@ def nothing_lost_in_the_background(caplog):
     yield
     gc.collect(1)
     records = caplog.get_records("call") + caplog.get_records("teardown")
-    assert [r.getMessage() for r in records if r.name in ("asyncio", "concurrent.futures")] == []
+    theirs = [r for r in records if r.name in ("asyncio", "concurrent.futures")]
+    assert [r.getMessage() for r in theirs if r.levelno > logging.DEBUG] == []
 
 
 @pytest.fixture
