@@ -4,15 +4,15 @@ import http.client
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from langgraph_sdk import get_sync_client
 
 from tests.support.hosts import PYTHONPATH, TIMEOUT
+from tests.support.ports import reserved_port
 from tests.support.waiting import eventually
 
 NO_OUTSIDE_CALLS = {
@@ -22,16 +22,6 @@ NO_OUTSIDE_CALLS = {
 }
 # With its default of one job, the server looks for the next run only after the last has ended.
 OPTIONS = ["--no-browser", "--no-reload", "--n-jobs-per-worker", "4"]
-
-
-@contextmanager
-def reserved_port():
-    """A port that a server may listen on, and that the system gives to nobody else meanwhile."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = listener.getsockname()
-        with socket.create_connection(address), listener.accept()[0]:
-            listener.close()  # the open connection keeps the port
-            yield address[1]
 
 
 def anchored(config_path):

@@ -21,8 +21,9 @@ from langgraph_acp import (
     acp_subgraph,
 )
 from langgraph_acp.transport import websocket
-from tests.agents.remote.servers import bridge_to, free_port, websocket_server
+from tests.agents.remote.servers import bridge_to, websocket_server
 from tests.support.graphs import answer, embed, say
+from tests.support.ports import reserved_port
 
 pytestmark = pytest.mark.usefixtures("nothing_lost_in_the_background")
 TOKEN = "s3cret-0123456789"
@@ -90,8 +91,14 @@ def test_a_redirect_is_not_followed(reach):
     assert visits == []
 
 
-def test_no_server(reach):
-    port = free_port()
+@pytest.fixture
+def port():
+    """Nothing listens on it."""
+    with reserved_port() as port:
+        yield port
+
+
+def test_no_server(reach, port):
     with pytest.raises(ACPConnectionError, match=f"not be reached at 127.0.0.1:{port}") as raised:
         say(reach(f"ws://me:{TOKEN}@127.0.0.1:{port}/acp"), "hello")
     assert TOKEN not in str(raised.value)
@@ -117,12 +124,12 @@ def test_a_server_that_stops_reading_is_noticed(reach, monkeypatch):
             done.set()
 
 
-def test_messages_of_any_layout(reach, scripted, monkeypatch):
+def test_messages_of_any_layout(reach, scripted, monkeypatch, port):
     def oddly(line):
         as_binary = line.replace("c0", "binary").encode()
         return [as_binary, "", "not JSON", json.dumps(json.loads(line), indent=1)]
 
-    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")  # loopback needs none
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{port}")  # loopback needs none
     monkeypatch.delenv("no_proxy", raising=False)
     monkeypatch.delenv("NO_PROXY", raising=False)
     with websocket_server(bridge_to(scripted.command, oddly)) as url:

@@ -4,7 +4,7 @@ import getpass
 import socket
 import subprocess
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -12,29 +12,28 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
+from tests.support.ports import reserved_port
 from tests.support.waiting import eventually
 
 SSHD = Path("/usr/sbin/sshd")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 @contextmanager
-def listening(command, port, **options):
-    """Run a server's program, and end it with all that it started."""
+def listening(command_for, **options):
+    """Run `command_for(port)`, yield the port and the process, and end it with all it started."""
 
     def is_up():
         assert process.poll() is None, "the server ended"
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    with psutil.Popen(command, stdin=subprocess.DEVNULL, **options) as process:
+    reservation = ExitStack()
+    port = reservation.enter_context(reserved_port())
+    with psutil.Popen(command_for(port), stdin=subprocess.DEVNULL, **options) as process:
         try:
-            eventually(is_up, timeout=90)
-            yield process
+            with reservation:
+                eventually(is_up, timeout=90)
+            yield port, process
         finally:
             with suppress(psutil.NoSuchProcess):
                 kill([process, *process.children(recursive=True)])
@@ -107,14 +106,13 @@ def sshd(folder):
         subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key], check=True)
     with suppress(PermissionError):  # only root's `sshd` needs it
         Path("/run/sshd").mkdir(exist_ok=True)
-    port = free_port()
     settings = [
-        *(f"ListenAddress=127.0.0.1:{port}", f"HostKey={folder}/host", "PidFile=none"),
+        *("ListenAddress=127.0.0.1", f"HostKey={folder}/host", "PidFile=none"),
         *(f"AuthorizedKeysFile={folder}/user.pub", "StrictModes=no", "PermitUserRC=no"),
         *("AuthenticationMethods=publickey", "UsePAM=yes", f"SetEnv=HOME={folder}"),
     ]
     command = [SSHD, "-De", "-f/dev/null", *(f"-o{each}" for each in settings)]
-    with listening(command, port) as server:
+    with listening(lambda port: [*command, f"-p{port}"]) as (port, server):
         yield port, lambda: kill(server.children(recursive=True))
 
 

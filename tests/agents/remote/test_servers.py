@@ -9,7 +9,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from langgraph_acp import ACPAuthError, ACPConnectionError, RemoteACPProvider, acp_subgraph
-from tests.agents.remote.servers import cut_sockets, free_port, listening, sdk_server, ssh, sshd
+from tests.agents.remote.servers import cut_sockets, listening, sdk_server, ssh, sshd
 from tests.support.graphs import answer, embed, question, say, thread
 from tests.support.person import APPROVE, REJECT, reply, shown
 from tests.support.waiting import eventually
@@ -85,10 +85,10 @@ def test_qwen_serve(lab, pool, workdir):
         except InvalidStatus:
             return False
 
-    launch, port, log = lab.launch("qwen"), free_port(), workdir / "log"
-    command = [launch.command[0], "serve", f"--port={port}", f"--workspace={workdir}", "--no-web"]
+    launch, log = lab.launch("qwen"), workdir / "log"
+    command = [launch.command[0], "serve", f"--workspace={workdir}", "--no-web"]
     env = launch.env | {"QWEN_SERVER_TOKEN": TOKEN}
-    with listening(command, port, env=env, cwd=workdir):
+    with listening(lambda port: [*command, f"--port={port}"], env=env, cwd=workdir) as (port, _):
         eventually(is_ready)
         with pytest.raises(ACPAuthError, match="401") as refused:
             say(graph_with(WRONG), "hello")
