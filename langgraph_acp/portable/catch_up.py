@@ -181,7 +181,7 @@ class _Copy:
             turn.steps = [step for step in turn.steps if step <= last_shared]
         for save in news:
             for fields in save.details["steps"]:
-                journal.put(step := Step(**fields, tree=state["tree"]))
+                journal.put(step := Step(**fields, tree=""))
                 for id in step.turns:
                     turns[id].steps.append(step.id)
             marks[save.id] = newest = journal.newest_step()

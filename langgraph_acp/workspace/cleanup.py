@@ -164,8 +164,9 @@ def _free_unused(store: Store, folders: Collection[str]) -> None:
         journal.delete(*(step for step in journal.all(Step) if step.id not in steps))
         journal.delete(*(w for w in journal.all(Write) if not (w.line in lines or w.id in pending)))
     kept = journal.all(Step)
+    trees = [step.tree for step in kept if step.tree]
     store.objects.keep_only(
-        [*(step.tree for step in kept), *(r.snapshot["tree"] for r in rows.values() if r.snapshot)],
+        [*trees, *(row.snapshot["tree"] for row in rows.values() if row.snapshot)],
         [blob for each in (*kept, *journal.all(Write)) for blob in each.blobs],
     )
 

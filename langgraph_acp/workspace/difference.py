@@ -3,13 +3,13 @@
 import os
 import stat
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from .disk import Changes, Disk, Entry, is_folder, is_within
+from .disk import Changes, Disk, Entry, is_folder, is_within, parents
 from .git import Git
-from .snapshot import Snapshot
+from .snapshot import TICK, Snapshot
 
 _LISTED = 20  # changed files of one ignored folder; past that, the folder stands for them
 _LOOKED_AT = 200_000  # entries of one ignored folder, the nearest first
@@ -61,6 +61,32 @@ def not_covered(disk: Disk, before: Snapshot, after: Snapshot, changes: Changes)
             yield from changed_since(disk, path, 0 if has_come else before.at)
         elif path not in before.skipped:
             yield f"{path}/" if stat.S_ISDIR(found.st_mode) else path
+
+
+def moved_into_view(
+    disk: Disk, before: Snapshot, changes: Changes, uncovered: Collection[str]
+) -> set[str]:
+    """The added files that seem to be left-out ones under a new name, and so their only copy.
+
+    Such a file is older than the snapshot, or has the name of one that has gone. `uncovered` is
+    what has changed among the paths that were left out.
+    """
+    places = {path.removesuffix("/") for path in uncovered}
+    sources = {
+        place
+        for place in places
+        if is_within(place, before.skipped) and (disk.is_folder(place) or not disk.stat(place))
+    } | {parent for place in places for parent in parents(place) if parent in before.skipped}
+    if not sources:
+        return set()
+    names = {place.rpartition("/")[2] for place in sources if not disk.stat(place)}
+    saved = {old.blob for old, _ in changes.values() if old}
+    return {
+        path
+        for path, (old, new) in changes.items()
+        if old is None and new and new.blob and new.blob not in saved and (found := disk.stat(path))
+        if found.st_mtime_ns < before.at - TICK or not names.isdisjoint(path.split("/"))
+    }
 
 
 def changed_since(disk: Disk, path: str, moment: int) -> list[str]:

@@ -10,7 +10,7 @@ from ..errors import ACPWorkspaceError, FolderBusyError
 from ..permissions.special_files import is_env_name, untracked
 from ..protocol.values import JSONObject
 from . import planning, snapshot, writing
-from .difference import changes_between, not_covered
+from .difference import changes_between, moved_into_view, not_covered
 from .disk import Changes, Disk, is_folder, named, parents, printable
 from .holders import Holder, holders_in
 from .journal import FolderRow, Line, Step, Turn, Write
@@ -130,6 +130,10 @@ class Folder:
             ):
                 copy["is_edited"] = True
             uncovered = set(not_covered(disk, before, after, changes) if turns else ())
+            if not copy:  # a copy's are the agent's own, or have an original in `cwd`
+                kept = [path for path in uncovered if not is_cache(row.path, path)]
+                uncovered |= (moved := moved_into_view(disk, before, theirs, kept))
+                theirs = {path: change for path, change in theirs.items() if path not in moved}
             for turn in turns:
                 turn.not_covered = sorted(uncovered.union(turn.not_covered))
             if theirs or uncovered:
@@ -139,7 +143,7 @@ class Folder:
         with self._journal.transaction():
             if step:
                 self._journal.put(step)
-                self._journal.place(row.id, [step], is_in=True)
+                self._place([], [step])
                 for turn in turns:
                     turn.steps.append(step.id)
             row.snapshot, row.used = vars(after), time.time()
@@ -198,17 +202,19 @@ class Folder:
         return summary(kinds_of(planned.changes), uncovered) | {"merged": merged}
 
     def plan(self, out: Sequence[Step], back: Sequence[Step]) -> Plan:
-        is_in, id = self._journal.is_in, self.row.id
+        is_in = self.placed([*out, *back]).get
         edits = planning.edits_of(
             [
-                *(
-                    (planning.reverse(step.changes), is_in(id, step.id) is False)
-                    for step in out[::-1]
-                ),
-                *((step.changes, is_in(id, step.id) is True) for step in back),
+                *((planning.reverse(step.changes), is_in(step.id) is False) for step in out[::-1]),
+                *((step.changes, is_in(step.id) is True) for step in back),
             ]
         )
         return planning.plan(edits, Disk(self.row.path), self._objects, self.limits.max_file_size)
+
+    def placed(self, steps: Sequence[Step]) -> dict[int, bool | None]:
+        """Whether we last put each in or took it out. That says nothing of another git branch."""
+        known = steps if self.git_branch() == self.row.git_branch else ()
+        return {step.id: self._journal.is_in(self.row.id, step.id) for step in known}
 
     def carry_out(
         self, planned: Plan, out: Sequence[Step], back: Sequence[Step], line: str, *rows: Line
@@ -229,10 +235,16 @@ class Folder:
                     self.recover()
                 raise
         with journal.transaction():
-            journal.place(row.id, out, is_in=False)
-            journal.place(row.id, back, is_in=True)
+            self._place(out, back)
             row.writing, row.used = None, time.time()
             journal.put(row, *rows)
+
+    def _place(self, out: Sequence[Step], back: Sequence[Step]) -> None:
+        if (branch := self.git_branch()) != self.row.git_branch:
+            self._journal.forget_placed(self.row.id)
+            self.row.git_branch = branch
+        self._journal.place(self.row.id, out, is_in=False)
+        self._journal.place(self.row.id, back, is_in=True)
 
     def _name(self, write: Write) -> str:
         return f"{self.store.path.name}-{write.id}"

@@ -49,6 +49,7 @@ class FolderRow(Row):
     writing: int | None = None
     copy: dict[str, Any] | None = None
     strays: list[str] = field(default_factory=list)
+    git_branch: str = ""
 
 
 @dataclass(kw_only=True)
@@ -176,6 +177,9 @@ class Journal:
     def place(self, folder: str, steps: Collection[Step], *, is_in: bool) -> None:
         rows = [(folder, step.id, is_in) for step in steps]
         self._database.executemany("REPLACE INTO placed VALUES (?, ?, ?)", rows)
+
+    def forget_placed(self, folder: str) -> None:
+        self._database.execute("DELETE FROM placed WHERE folder = ?", (folder,))
 
     def _select(self, kind: type[R], where: str, *values: object) -> list[R]:
         rows = self._database.execute(f"SELECT id, data FROM {kind.table} {where}", values)

@@ -7,11 +7,11 @@ None is compressed, so that a private copy is laid out at about the speed of the
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .disk import Changes, Entry, blob_id, is_folder, remove_tree
+from .disk import LINK, Changes, Entry, blob_id, is_folder, remove_tree
 from .git import Git, joined
 from .locks import alone, share, unlock
 
@@ -93,6 +93,15 @@ class Objects:
                 file.write_bytes(content)
             status, merged, _ = self.git.attempt("merge-file", "-p", *map(str, files))
         return None if status else merged
+
+    def entries(self, tree: str, paths: Collection[str]) -> dict[str, Entry]:
+        """The files and links that the tree has at those paths, with git's permissions."""
+        fields = (line.split("\t", 1) for line in self.git.names("ls-tree", "-z", "-r", tree))
+        found = ((path, details.split()) for details, path in fields if path in paths)
+        return {
+            path: Entry(LINK if mode == "120000" else int(mode, 8), blob)
+            for path, (mode, _, blob) in found
+        }
 
     def diff(self, changes: Changes) -> str:
         before, after = (

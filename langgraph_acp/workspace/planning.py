@@ -1,7 +1,7 @@
 """Works out what recorded changes come to in a folder as it is now. Nothing here writes to it."""
 
 import stat
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -79,7 +79,7 @@ def plan(edits: Edits, disk: Disk, objects: Objects, max_size: int) -> Plan:
                 was_reset |= edit.is_made and not is_same(entry, edited)
                 entry = edited
             except _Collision:
-                if edit.is_made:
+                if edit.is_made and not _was_taken_back(entry, edit, path, objects):
                     planned.overtaken[path] = edit
                 else:
                     planned.conflicts.add(path)
@@ -99,13 +99,18 @@ def net(edits: Edits, objects: Objects) -> Changes:
     for path, row in edits.items():
         entry = row[0].before
         for edit in row:
-            try:
-                entry = _edited(entry, edit, path, objects)
-            except _Collision:
-                entry = edit.after
+            entry = edited_anyhow(entry, edit, path, objects)
         if not is_same(row[0].before, entry):
             changes[path] = (row[0].before, entry)
     return changes
+
+
+def edited_anyhow(entry: Entry | None, edit: Edit, path: str, objects: Objects) -> Entry | None:
+    """If the edit cannot be made without what others did before it, the result has that too."""
+    try:
+        return _edited(entry, edit, path, objects)
+    except _Collision:
+        return edit.after
 
 
 def fit(changes: Changes, disk: Disk) -> set[str]:
@@ -155,6 +160,17 @@ def _needs_merging(entry: Entry, edit: Edit) -> bool:
     if not (edit.before and edit.after and all(map(is_file, (entry, *edit[:2])))):
         return False
     return entry.blob != UNREAD and len({entry.blob, edit.before.blob, edit.after.blob}) == 3
+
+
+def _was_taken_back(entry: Entry | None, edit: Edit, path: str, objects: Objects) -> bool:
+    """Whether every line that the edit removes is there again, as after a reset."""
+    if not (entry and edit.before and edit.after and _needs_merging(entry, edit)):
+        return False
+    now, before, after = (
+        Counter(content_of(each, path, objects).splitlines())
+        for each in (entry, edit.before, edit.after)
+    )
+    return bool(removed := before - after) and all(now[line] >= before[line] for line in removed)
 
 
 def _edited(entry: Entry | None, edit: Edit, path: str, objects: Objects) -> Entry | None:

@@ -30,7 +30,7 @@ from .objects import Objects
 Reason = Literal["ignored", "large", "special", "repository", "brought", "host"]
 
 _SECOND = 10**9
-_TICK = _SECOND // 100  # by which a file's times may trail the clock
+TICK = _SECOND // 100  # by which a file's times may trail the clock
 
 
 @dataclass(kw_only=True)
@@ -121,8 +121,8 @@ def recent_among(
     second = _second_of(time.time_ns())
     times = {path: found.st_ctime_ns for path in paths if (found := stat_of(path))}
     recent = {path: at for path, at in times.items() if at >= second}
-    if (wait := max(recent.values(), default=0) + _TICK - time.time_ns()) > 0:
-        time.sleep(min(wait, _TICK) / _SECOND)
+    if (wait := max(recent.values(), default=0) + TICK - time.time_ns()) > 0:
+        time.sleep(min(wait, TICK) / _SECOND)
     return recent
 
 
@@ -351,7 +351,7 @@ def _largest(sizes: Counter[str], excess: int) -> set[str]:
 
 
 def _second_of(moment: int) -> int:
-    return (moment - _TICK) // _SECOND * _SECOND
+    return (moment - TICK) // _SECOND * _SECOND
 
 
 def _is_ignore_file(path: str) -> bool:

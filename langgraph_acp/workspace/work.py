@@ -1,13 +1,15 @@
 """The recorded work of one turn, or of a branch up to that turn's end, in an open store."""
 
 import os
+from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 
 from ..errors import ACPWorkspaceError
 from ..protocol.scrubbing import Scrubber
 from ..protocol.values import JSONObject
 from . import copies, idle, planning
-from .disk import Changes, named, printable
+from .disk import Changes, Entry, is_folder, is_within, named, printable
 from .folder import Folder, kinds_of, locked_folder, summary
 from .journal import FolderRow, Line, Step, Turn, Write
 from .store import Store, short_id, unknown_changes
@@ -46,7 +48,7 @@ class Work:
 
     def move(self, to: str | None, *, is_revert: bool) -> None:
         """Put the work into the user's folder or another, or take it out again."""
-        steps = [step for step in self.steps if step.changes]
+        steps = [step for step in self._covered_steps if step.changes]
         if not steps:
             return
         path = to or self._cwd()
@@ -58,11 +60,13 @@ class Work:
             if not os.path.isdir(path):
                 raise ACPWorkspaceError(f"{path} is no folder. Create it, or correct the path.")
             folder.recover()
-            out, back = (steps, []) if is_revert else ([], steps)
-            if back and not self._is_total:
+            if not (is_revert or self._is_total):
                 self._require_earlier_work(folder, steps[-1])
-            planned = folder.plan(out, back)
-            planned.conflicts |= self._replaced(planned.overtaken)
+            out, back = (steps, []) if is_revert else ([], steps)
+            planned = self._plan(folder, out, back)
+            if planned.conflicts and (source := self._source()).copy and source.path != path:
+                joined = self._total._joined_up(planned.conflicts)
+                planned = self._plan(folder, *([joined[s.id] for s in way] for way in (out, back)))
             if planned.conflicts:
                 raise ACPWorkspaceError(
                     f"The changes collide with others to {named(planned.conflicts)} in {path}, so "
@@ -87,14 +91,57 @@ class Work:
         return self._journal.steps({s for turn in self._turns for s in turn.steps if s <= last})
 
     @cached_property
+    def _covered_steps(self) -> list[Step]:
+        """Without the paths whose last change was not saved, since what we have is out of date."""
+        steps, current = {step.id: step for step in self.steps}, set[str]()
+        unsaved, stale = set[str](), set[str]()
+        for turn in self._turns:  # newest first
+            paths = {path for id in turn.steps if id in steps for path in steps[id].changes}
+            stale |= {path for path in paths - current if unsaved and is_within(path, unsaved)}
+            current |= paths
+            unsaved.update(path.removesuffix("/") for path in turn.not_covered)
+        return [
+            replace(step, changes={p: c for p, c in step.changes.items() if p not in stale})
+            for step in self.steps
+        ]
+
+    @cached_property
     def _changes(self) -> Changes:
-        edits = planning.edits_of((step.changes, False) for step in self.steps)
+        edits = planning.edits_of((step.changes, False) for step in self._covered_steps)
         return planning.net(edits, self._store.objects)
 
-    def _cwd(self) -> str:
+    def _plan(self, folder: Folder, out: list[Step], back: list[Step]) -> planning.Plan:
+        planned = folder.plan(out, back)
+        planned.conflicts |= self._replaced(planned.overtaken)
+        return planned
+
+    def _joined_up(self, paths: Collection[str]) -> dict[int, Step]:
+        """The steps, with the edits to those paths between turns that the agent has built on.
+
+        A formatter may have run in the copy, and no other folder has had its edits.
+        """
+        objects, joined = self._store.objects, {}
+        held: dict[str, Entry | None] = {}
+        if tree := self.steps[0].tree:  # a step from another worker has none
+            held |= dict.fromkeys(paths) | objects.entries(tree, paths)
+        for step in self.steps:
+            changes = dict(step.changes)
+            for path in changes.keys() & paths:
+                edit = planning.Edit(*changes[path])
+                before = edit.before if is_folder(edit.before) else held.get(path, edit.before)
+                held[path] = planning.edited_anyhow(before, edit, path, objects)
+                changes[path] = (before, held[path])
+            joined[step.id] = replace(step, changes=changes)
+        return joined
+
+    def _source(self) -> FolderRow:
         line = self._journal.get(Line, self.turn.line)
         if (row := self._journal.get(FolderRow, line.folder) if line else None) is None:
             raise unknown_changes()
+        return row
+
+    def _cwd(self) -> str:
+        row = self._source()
         return str(row.copy["cwd"]) if row.copy else row.path
 
     def _replaced(self, edits: dict[str, planning.Edit]) -> set[str]:
@@ -108,14 +155,10 @@ class Work:
         }
 
     def _require_earlier_work(self, folder: Folder, last: Step) -> None:
-        earlier = [
-            step
-            for step in self._total.steps
-            if step.id < last.id
-            and step.id not in self.turn.steps
-            and not self._journal.is_in(folder.row.id, step.id)
-        ]
-        planned = folder.plan([], earlier)
+        steps = self._total._covered_steps
+        earlier = [step for step in steps if step.id < last.id and step.id not in self.turn.steps]
+        is_in = folder.placed(earlier).get
+        planned = folder.plan([], [step for step in earlier if not is_in(step.id)])
         if lacking := planned.conflicts | kinds_of(planned.changes).keys():
             raise ACPWorkspaceError(
                 f"This turn builds on earlier ones, whose changes to {named(lacking)} are not in "

@@ -125,6 +125,19 @@ def test_a_stale_copy_is_brought_up_to_date_and_applies_to_its_own_clone(workers
     assert git(second.cwd, "status", "-s") == ""
 
 
+def test_work_on_an_edit_in_another_workers_copy_is_applied_or_refused(workers):
+    first, second = workers()
+    with changes_of(run(first, "echo x=1 > new.py")).open() as copy:
+        sh(copy, "echo 'x = 1' > new.py; echo Tidy. > README")
+    run(first, "echo y >> new.py")
+    changes_of(run(second, "true")).total.apply()
+    assert (second.cwd / "new.py").read_text() == "x = 1\ny\n"
+
+    run(first, "echo More. >> README")
+    with pytest.raises(ACPWorkspaceError, match="README"):
+        changes_of(run(second, "true")).total.apply()
+
+
 def test_rewinds_cross_workers_in_both_directions(workers):
     first, second = workers()
     run(first, "echo a > a")

@@ -151,6 +151,61 @@ def test_applying_again_after_a_reset_is_still_all_or_nothing(copier, repo, more
     assert (caught.value.paths, contents(repo)) == (["lines.txt"], before)
 
 
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        f"git checkout -q .; {set_line(3, 'mine')}",
+        f"git checkout -qb release; {set_line(2, 'older')}; git commit -qam Release",
+    ],
+    ids=["a reset and an edit beside it", "another git branch"],
+)
+@pytest.mark.parametrize("workspace", [TrackedFolder(), PrivateCopy()], ids=["tracked", "copy"])
+def test_an_earlier_apply_does_not_hide_a_collision(make_coder, repo, workspace, meanwhile):
+    changes = make_coder(workspace).does(set_line(2, "two"))
+    changes.apply()
+    sh(repo, meanwhile)
+    with pytest.raises(ACPWorkspaceError, match="collide") as caught:
+        changes.apply()
+    assert caught.value.paths == ["lines.txt"]
+
+
+@pytest.mark.parametrize("applies_each", [False, True], ids=["at the end", "turn by turn"])
+def test_what_the_agent_built_on_in_its_copy_is_applied_with_it(copier, repo, applies_each):
+    first = copier.does("echo x=1 > new.py")
+    if applies_each:
+        first.apply()
+    with first.open() as copy:
+        sh(copy, f"echo 'x = 1' > new.py; echo 1 | tee lock apart; {set_line(2, 'tidy')}")
+    second = copier.does(f"echo 'y = 2' >> new.py; echo 2 >> lock; {set_line(3, 'three')}")
+
+    for _ in range(2):
+        (second if applies_each else second.total).apply()
+        assert sh(repo, "cat new.py lock") == "x = 1\ny = 2\n1\n2\n"
+        assert sh(repo, "grep '[a-z]' lines.txt") == "tidy\nthree\n"
+    assert not (repo / "apart").exists()
+    second.total.revert()
+    assert not (repo / "new.py").exists() and "three" not in (repo / "lines.txt").read_text()
+
+
+def test_an_edit_in_the_copy_does_not_get_round_the_users_own(copier, repo):
+    with copier.does("echo 1 > x").open() as copy:
+        sh(copy, set_line(2, "tidy"))
+    sh(repo, set_line(2, "mine"))
+    with pytest.raises(ACPWorkspaceError, match="collide"):
+        copier.does(set_line(3, "three")).total.apply()
+    assert sh(repo, "grep '[a-z]' lines.txt") == "mine\n"
+
+
+@pytest.mark.parametrize("last", ["rm out", "echo 2 > out"])
+def test_a_total_leaves_out_a_file_whose_last_change_was_not_saved(copier, repo, last):
+    copier.does("echo 1 > out")
+    copier.does("echo out >> .gitignore")
+    total = copier.does(last).total
+    assert (total.files, total.not_covered) == ({".gitignore": "modified"}, ["out"])
+    total.apply()
+    assert not (repo / "out").exists()
+
+
 def test_a_growing_total_can_be_applied_over_the_users_touches(copier, repo):
     copier.does(set_line(2, "two")).total.apply()
     sh(repo, set_line(2, "better"))

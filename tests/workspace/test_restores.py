@@ -260,6 +260,34 @@ def test_a_file_that_is_no_longer_ignored_is_not_taken_for_new(coder, repo):
     assert contents(repo) == before
 
 
+@pytest.mark.parametrize(
+    ("move", "place"),
+    [
+        ("mv .env settings", "settings"),
+        ("mv data set", "set/rows"),
+        ("mv data/rows rows", "rows"),
+        ("git mv src app; echo more >> app/db", "app/db"),
+    ],
+)
+def test_an_ignored_file_that_was_moved_into_view_is_not_taken_for_new(coder, repo, move, place):
+    sh(repo, "printf '/.env\\n/data\\n/src/db\\n' >> .gitignore; mkdir data")
+    sh(repo, "echo precious | tee .env data/rows src/db; touch -t 202001010000 .env data/* src/*")
+    start = coder.here()
+    changes = coder.does(f"{move}; echo new > new")
+    assert place in changes.not_covered and place not in changes.files
+    coder.go_to(start)
+    assert (repo / place).read_text().startswith("precious")
+    assert (repo / "src/a.py").exists() and not (repo / "new").exists()
+    assert not (repo / "app/a.py").exists()
+
+
+def test_a_new_file_with_an_old_date_is_undone(coder, repo):
+    sh(repo, "echo __pycache__ >> .gitignore; mkdir __pycache__; touch a.log")
+    start, script = coder.here(), "echo x | tee -a a.log __pycache__/x old"
+    assert coder.does(f"{script}; touch -t 202001010000 old").files == {"old": "added"}
+    assert coder.go_to(start)["files"] == {"old": "deleted"}
+
+
 @pytest.mark.parametrize("rules", [".gitignore", "deps/.gitignore"])
 def test_a_file_is_no_longer_saved_once_it_is_ignored(coder, repo, rules):
     sh(repo, "mkdir deps; echo 1 > deps/x")
