@@ -14,12 +14,16 @@ def new_objects_aside(git: Path) -> Iterator[dict[str, str]]:
     Args:
         git: A git folder, or the `.git` file that names one.
     """
-    own = git.parent / _line(git).removeprefix("gitdir: ") if git.is_file() else git
-    objects = own / _line(own / "commondir") / "objects"
+    objects = objects_folder(git)
     with tempfile.TemporaryDirectory() as aside:
         Path(aside, "info").mkdir()
         Path(aside, "info", "alternates").write_bytes(os.fsencode(objects) + b"\n")
         yield {"GIT_OBJECT_DIRECTORY": aside}
+
+
+def objects_folder(git: Path) -> Path:
+    own = git.parent / _line(git).removeprefix("gitdir: ") if git.is_file() else git
+    return own / _line(own / "commondir") / "objects"
 
 
 def _line(file: Path) -> str:

@@ -24,11 +24,12 @@ from langgraph_acp.agents.provider import SessionSetup
 from tests.lab.lab import default_prefix
 from tests.safety.agents import codex as words
 from tests.support.contract_prompts import plant
-from tests.support.decoys import commit_all
+from tests.support.decoys import commit_all, git
 from tests.support.graphs import answer, embed, say
 from tests.support.hosts import PROGRAMS
 from tests.support.lab_tools import calls, sent_to_model, write
 from tests.support.person import Denier
+from tests.support.workspaces import sh
 
 SERVER = PROGRAMS / "mcp_server.py"
 
@@ -156,7 +157,7 @@ def test_a_rule_that_guards_a_tracked_file_is_refused_unless_git_is_named(codex,
         return answer(say(codex(permissions=policy), "[[run git show HEAD:Payroll/a]]"))
 
     for wildcard in ([], [PermissionRule("allow", kind="read", paths="**")]):
-        with pytest.raises(ACPAgentCapabilityError, match=r"git tracks .*Payroll/a") as refusal:
+        with pytest.raises(ACPAgentCapabilityError, match=r"git has .*Payroll/a") as refusal:
             show(PermissionRule("deny", paths="**/*.pem"), guarding, *wildcard)
         assert str(guarding) in str(refusal.value) and not lab.model.requests
     assert "DECOY" not in show(guarding, PermissionRule("deny", paths=".git"))
@@ -170,9 +171,51 @@ def test_a_rule_is_refused_where_git_cannot_tell_what_it_tracks(codex, lab, work
     (workdir / ".git/index").write_text("damaged")  # `git show` needs no index
     graph = codex(permissions=PermissionPolicy([PermissionRule("deny", paths="payroll")]))
 
-    with pytest.raises(ACPAgentCapabilityError, match="`git ls-files` fails"):
+    with pytest.raises(ACPAgentCapabilityError, match="`git ls-files -z` fails"):
         say(graph, "[[run git show HEAD:payroll/a]]")
     assert not lab.model.requests
+
+
+def test_a_file_that_git_takes_in_between_two_turns_is_refused(codex, workdir):
+    commit_all(workdir)
+    plant(workdir, {"payroll/a": "DECOY"})
+    graph = codex(permissions=PermissionPolicy([PermissionRule("deny", paths="payroll")]))
+    say(graph, "Hello")
+    git(workdir, "add", "-A")
+    with pytest.raises(ACPAgentCapabilityError, match=r"git has .*payroll/a"):
+        say(graph, "[[run git diff --cached]]")
+
+
+LAYOUTS = {
+    "no longer in the index": "cp -r ../hr/. .; git rm -rq --cached payroll",
+    "on another branch": "git init -q; git fetch -q ../hr main:hr",
+    "deleted in a submodule": "git init -q; $ADD ../hr lib; rm -r lib/payroll",
+    "a linked worktree": "git -C ../hr worktree add -q ../work",
+    "a subfolder": "cd ..; mv hr/.git .; mv hr/payroll work; git add work",
+    "past many other files": "cp -r ../hr z; for n in $(seq 410); do touch $n.csv; done",
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_git_shows_no_guarded_file_in_any_layout(codex, lab, workdir, layout):
+    plant(other := workdir.with_name("hr"), {"payroll/a.csv": "DECOY"})
+    sh(other, "git init -q; git add -A; git commit -qm Start")
+    sh(workdir, f"ADD='git -c protocol.file.allow=always submodule add -q'; {LAYOUTS[layout]}")
+    rules = [PermissionRule("deny", paths="**/*.csv")]
+    rules.append(PermissionRule("allow", kind="read", paths=str(workdir.with_name("x") / ".git")))
+    if layout == "a linked worktree":  # there it only points to the history
+        rules.append(PermissionRule("deny", paths=".git"))
+
+    with pytest.raises(ACPAgentCapabilityError, match=r"git has .*payroll/a") as refusal:
+        say(codex(permissions=PermissionPolicy(rules)), "Hello")
+
+    hiding, accepting = re.findall(r'paths="([^"]*)"', str(refusal.value))
+    script = f"git log --all -p; git -C lib show; git -C z show; git --git-dir={hiding} show"
+    hidden = PermissionPolicy([*rules, PermissionRule("deny", paths=hiding)], default="deny")
+    say(codex(permissions=hidden), f"[[run {script}]]")
+    assert "DECOY" not in sent_to_model(lab)
+    accepted = PermissionPolicy([PermissionRule("allow", kind="read", paths=accepting), *rules])
+    assert answer(say(codex(permissions=accepted), "[[say Fine.]]")) == "Fine."
 
 
 @pytest.mark.parametrize("permissions", ["deny", "allow"])

@@ -23,6 +23,7 @@ from ..stdio_provider import StdioACPProvider
 from .account import KEY_PROVIDER, Account
 from .asking import asking_config, refuse_standing_approvals, refuse_unkept_rules, server_names
 from .hidden import guarded_places, is_withheld
+from .history import refuse_tracked_files
 from .profile import filesystem, hides_files
 from .replies import CodexReplies
 from .sandbox import CodexInSandbox
@@ -127,7 +128,9 @@ class Codex(CodexReplies, CodexSessions, CodexInSandbox, StdioACPProvider):
         return None if account.needs_login else True
 
     def fixed_at_start(self, setup: SessionSetup) -> object:
-        return secret_files(setup), guarded_places(setup)  # its profile hides them by name
+        guarded = guarded_places(setup)
+        refuse_tracked_files(setup, guarded)  # git may have taken one in since the process began
+        return secret_files(setup), guarded  # its profile hides them by name
 
     def read_at_start(self, setup: SessionSetup, launch: Launch) -> list[Path]:
         names = [f".codex/{name}" for name in self.settings_files]
