@@ -1,8 +1,9 @@
 """A tool call that the agent reports in pieces, and what the pieces add up to. No I/O."""
 
+import re
 import shlex
 from dataclasses import dataclass, field
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from .values import JSONObject, as_object, as_text, dig, digest, objects_in
 
@@ -137,3 +138,17 @@ def _command(value: object) -> str | None:
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
         return shlex.join(value) or None
     return as_text(value) or None
+
+
+def with_folder_moved(value: Any, old: str, new: str) -> Any:
+    """Plain data, with `new` wherever a path in it begins with the folder `old`."""
+    path = re.compile(rf"""(?<![^\s"'=(<>]){re.escape(old)}(?![^\s"'/;)&|])""")
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {moved(key): moved(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [moved(item) for item in value]
+        return path.sub(lambda _: new, value) if isinstance(value, str) else value
+
+    return moved(value)

@@ -125,19 +125,19 @@ def note_on_files(facts: Facts, plan: Plan, *, has_workspace: bool) -> str | Non
     return notes.FILES_AHEAD if is_rewind and not has_workspace else None
 
 
-def due_notes(turn: TurnState, questions: dict[str, Question]) -> list[str]:
+def due_notes(turn: TurnState, questions: dict[str, Question], cwd: str) -> list[str]:
     """What was decided or returned while the agent could not be told."""
     results = [late["note"] for late in turn.late.values() if late.get("note")]
-    return [*results, *(_note(q) for q in questions.values() if q.is_due and not q.is_told)]
+    return [*results, *(_note(q, cwd) for q in questions.values() if q.is_due and not q.is_told)]
 
 
-def _note(question: Question) -> str:
+def _note(question: Question, cwd: str) -> str:
     assert question.reply
     if "action" in question.reply:
         return notes.elicited(question.subject, question.reply)
     call = question.subject or notes.UNNAMED_CALL
-    if question.edited:
-        return notes.edited(call, **question.edited)
+    if edited := question.edited_in(cwd):
+        return notes.edited(call, **edited)
     if question.ends_planning:
         return notes.PLAN_APPROVED
     if question.is_approved:

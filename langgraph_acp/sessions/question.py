@@ -21,6 +21,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
+from ..protocol.tool_calls import with_folder_moved
 from ..protocol.values import JSONObject, dig
 
 State = Literal["shown", "decided", "handed", "spent"]
@@ -38,6 +39,7 @@ class Question:
     key: str  # the same for two requests for the same thing
     asked_in: str = ""
     scope: str | None = None  # only a request for permission has one
+    cwd: str | None = None  # where it was asked, if the turn can go on in another folder
     state: State = "shown"
     claims: int = 0
     is_told: bool = False  # a note has carried this answer
@@ -60,6 +62,11 @@ class Question:
     def edited(self) -> JSONObject | None:
         action: JSONObject | None = dig(self.reply, "edited_action")
         return action
+
+    def edited_in(self, cwd: str) -> JSONObject | None:
+        """The edited call, for an agent that now works in that folder."""
+        edited = self.edited
+        return with_folder_moved(edited, self.cwd, cwd) if self.cwd else edited
 
     @property
     def is_due(self) -> bool:

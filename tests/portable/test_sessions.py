@@ -21,6 +21,7 @@ from langgraph_acp.agents.demo import Demo
 from tests.portable.conftest import rewrite_saves, stored
 from tests.support.chats import copy_thread, prune
 from tests.support.graphs import answer, facts, question, thread
+from tests.support.workspaces import changes_of
 
 RECALL = "What do you remember?"
 
@@ -63,6 +64,22 @@ def test_an_approval_covers_only_that_place_in_the_new_folder(machines):
 
     assert question(second.approve())
     assert (second.cwd / "a.txt").read_text() == "another worker's own"
+
+
+@pytest.mark.parametrize("workspace", [None, PrivateCopy()], ids=["cwd", "copy"])
+def test_an_edited_call_is_made_in_the_new_folder(machines, workspace):
+    first, second = machines(workspace=workspace)
+    asked = question(first.say("Write one to a.txt")).value
+    edited = {"name": asked["name"], "args": asked["args"] | {"text": "two"}}
+
+    state = second.graph().invoke(
+        Command(resume={"type": "edit", "edited_action": edited}), thread()
+    )
+
+    if workspace:
+        changes_of(state).apply()
+    assert (second.cwd / "a.txt").read_text() == "two"
+    assert not list(first.disk.rglob("a.txt"))
 
 
 def test_a_rewind_a_copied_thread_and_pruning(machines):

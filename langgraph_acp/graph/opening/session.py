@@ -73,7 +73,8 @@ async def open_session_for(
 
     async def compose(takes: Takes) -> list[JSONObject]:
         told = [block if takes(block) else text_block(notes.HISTORY_ATTACHMENT) for block in seed]
-        blocks = partial(composer.blocks, plan, told, due_notes(turn, binding.questions))
+        due = due_notes(turn, binding.questions, setup.cwd)
+        blocks = partial(composer.blocks, plan, told, due)
         refusals = binding.ledger(f"refusals of {facts.agent}")
         return await compose_with_omissions(node.io, refusals, composer, blocks, takes)
 

@@ -89,7 +89,9 @@ class Approvals:
             self._turn.question = await self._io.offload(self._shown, held)
             if self._asked_before(held):
                 self._turn.question = as_asked_again(self._turn.question)
+            record = self._binding.current
             return Question(
+                cwd=record.cwd if record.source or self._node.options["portable"] else None,
                 id=held.question_id,
                 key=self._key(held) or held.question_id,
                 scope=self._scope(held.call) if held.call else None,
@@ -138,10 +140,10 @@ class Approvals:
         ]
 
     def _is_edited_call(self, question: Question, held: HeldRequest) -> bool:
-        if not (held.call and question.edited and question.call):
-            return False
         cwd = self._judge.process.setup.cwd
-        return is_edited_call(held.call, question.edited, question.call, cwd)
+        if not (held.call and (edited := question.edited_in(cwd)) and question.call):
+            return False
+        return is_edited_call(held.call, edited, question.call, cwd)
 
     async def _grants(self, held: HeldRequest, call: ToolCall) -> Grants | None:
         record = self._binding.current

@@ -40,7 +40,7 @@ class PromptEnding:
         self._context.keep_steps(finished_only=False)
         if spending:
             await self._check_limits(spending)
-        late = due_notes(self._turn, self._binding.questions)
+        late = due_notes(self._turn, self._binding.questions, self._binding.current.cwd)
         follow_up = [*self._rejection_notes(has_last_word), *late]
         if not (follow_up or await steering.is_due()):
             follow_up = self._notes_on_answer()
