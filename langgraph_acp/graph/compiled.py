@@ -25,6 +25,7 @@ from .options.checked import Attempt, CheckedOptions
 from .regenerate import start_of_replay
 from .state.accounts import ACCOUNT
 from .state.schemas import handed
+from .state.update import Update
 from .turn.output import Finished, TurnOutput
 from .turn.take_answer import refuse_changed_answers
 
@@ -94,7 +95,7 @@ class ACPGraph(FallsBack, CompiledStateGraph[Any, Any, Any, Any]):
     async def run_turn(
         self, io: Effects, invocation: Invocation, config: RunnableConfig | None, **kwargs: Any
     ) -> Finished:
-        parent = invocation.placement.parent
+        parent, attempt = invocation.placement.parent, self.checked.attempt
         try:
             with _running(invocation, config) as (inner_input, inner_config):
                 quiet: dict[str, Any] = kwargs | {"stream_mode": []}
@@ -102,12 +103,17 @@ class ACPGraph(FallsBack, CompiledStateGraph[Any, Any, Any, Any]):
                 finished = (
                     handed(invocation.state.get("acp_finished")) if invocation.state else None
                 )
-                return finished or await self._saved_turn(io, invocation)
+                finished = finished or await self._saved_turn(io, invocation)
+        except ACPError:
+            if attempt.leaves is not None:
+                attempt.leaves.extend((await invocation.written_by_tools(io)).dump())
+            raise
         except GraphInterrupt:
             # Under `asyncio.gather`, pausing now would leave the task's other turns unwatched.
             for other in list(parent.invocations_in_task if parent and io.is_async else ()):
                 await io.wait(other)
             raise
+        return Finished(finished.turn, Update.load(attempt.writes).then(finished.update))
 
     async def _begin_stream(
         self, io: Effects, state: Any, config: RunnableConfig | None

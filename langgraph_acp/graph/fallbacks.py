@@ -100,18 +100,22 @@ class _Fallbacks(FallsBack, RunnableWithFallbacks[Any, Any]):
         while True:
             place = moves[-1]["to"] if moves else 0
             runnable, is_last = runnables[place], place == len(runnables) - 1
+            left: list[Any] = []
             if isinstance(runnable, FallsBack):
                 others = [move for move in moves if move["from"] != place]
-                runnable = runnable.as_attempt(self._after(others, is_last=is_last))
+                runnable = runnable.as_attempt(self._after(others, left, is_last=is_last))
             try:
                 output = await io.method(runnable, "invoke", state, config, **kwargs)
             except (GraphBubbleUp, AnswerRefusedError):
                 raise
             except self.exceptions_to_handle as error:
-                moves.append({"from": place, "to": 0 if is_last else place + 1} | _work(error))
+                move = {"from": place, "to": 0 if is_last else place + 1, "writes": left}
+                moves.append(move | _work(error))
                 await ledger.add(io, len(moves), moves[-1])
                 first_error = first_error or error
                 if is_last:
+                    if self.attempt.leaves is not None:
+                        self.attempt.leaves.extend(_writes(moves))
                     raise first_error from (None if first_error is error else error)
                 if self.exception_key:
                     state = {**state, self.exception_key: error}
@@ -121,12 +125,14 @@ class _Fallbacks(FallsBack, RunnableWithFallbacks[Any, Any]):
                         await answered.put(io, message_id, {"id": message_id})
                 return output
 
-    def _after(self, moves: list[JSONObject], *, is_last: bool) -> Attempt:
+    def _after(self, moves: list[JSONObject], leaves: list[Any], *, is_last: bool) -> Attempt:
         takes_over = not is_last and issubclass(TransientPromptError, self.exceptions_to_handle)
         return Attempt(
             has_fallback=takes_over or self.attempt.has_fallback,
             earlier_calls=(*self.attempt.earlier_calls, *(c for m in moves for c in m["calls"])),
             steered=(*self.attempt.steered, *(s for m in moves for s in m["steered"].items())),
+            writes=(*self.attempt.writes, *_writes(moves)),
+            leaves=leaves,
         )
 
     def _ledgers(self, state: Any, config: RunnableConfig | None) -> tuple[Ledger, Ledger]:
@@ -156,6 +162,11 @@ def _names(runnables: Iterable[Runnable[Any, Any]]) -> list[str]:
         elif isinstance(each, FallsBack):
             names.append(each.get_name())
     return names
+
+
+def _writes(moves: list[JSONObject]) -> list[Any]:
+    """An agent that is tried again goes on with its turn, so its last move has all its writes."""
+    return [write for each in {m["from"]: m["writes"] for m in moves}.values() for write in each]
 
 
 def _work(error: BaseException) -> JSONObject:

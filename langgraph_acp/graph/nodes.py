@@ -139,7 +139,8 @@ async def tools(node: NodeRun, request: JSONObject) -> Command[Any]:
     if node.resume.brings_answer and not node.invocation.has_taken_answer:
         refuse_changed_answers(node.resume, turn.receipts)
     config = {**node.config, "recursion_limit": node.invocation.config["recursion_limit"]}
-    state, earlier = node.state(), Update.of_tools(turn, node.own_state.get("acp_writes")).writes
+    own = Update.of_tools(turn, node.own_state.get("acp_writes"))
+    state, earlier = node.state(), Update.load(node.checked.attempt.writes).then(own).writes
     if parent and earlier:  # the parent gets the writes of the turn's tools only at its end
         state = with_changes(state, parent.preview(earlier))
     with node.invocation.lending():

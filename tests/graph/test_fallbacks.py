@@ -1,8 +1,14 @@
+import operator
 from functools import partial
+from typing import Annotated
 
 import pytest
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState
+from langgraph.prebuilt import ToolRuntime
+from langgraph.types import Command
 
 from langgraph_acp import (
     ACPAuthError,
@@ -15,6 +21,7 @@ from langgraph_acp import (
     steer,
 )
 from langgraph_acp.protocol.translator import Translator, retrying
+from langgraph_acp.testing import AskPermission, CallTool, Fail, FakeAgent
 from tests.support.graphs import answer, embed, facts, say, thread
 from tests.support.person import APPROVE, reply, shown
 from tests.support.scripted import Scripted
@@ -67,6 +74,45 @@ def test_an_answer_goes_to_the_fallback_that_asked(chain, scripted, second, mean
     reply(graph, APPROVE)
 
     assert (second.ran, scripted.ran, len(scripted.prompts)) == (["a"], [], 1)
+
+
+class Labelled(MessagesState):
+    labels: Annotated[list, operator.add]
+
+
+def label(word: str, runtime: ToolRuntime) -> Command:
+    """Add a label."""
+    seen = ToolMessage("ok", tool_call_id=runtime.tool_call_id)
+    return Command(
+        update={"labels": [word + str(len(runtime.state["labels"]))], "messages": [seen]}
+    )
+
+
+def labeller(name, *turns):
+    first, *later = turns
+    agent = FakeAgent([[CallTool("label", {"word": name}), *first], *later])
+    return acp_subgraph(agent, name=name, tools=[label])
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_what_the_tools_wrote_goes_on_to_the_fallback(is_nested):
+    a, b = (labeller(name, [Fail("down")]) for name in "ab")
+    c = labeller("c", [AskPermission("deploy"), "Done."])
+    chain = a.with_fallbacks([b]).with_fallbacks([c]) if is_nested else a.with_fallbacks([b, c])
+    graph = embed(chain, state=Labelled)
+
+    say(graph, "Go")
+
+    assert reply(graph, APPROVE)["labels"] == ["a0", "b1", "c2"]
+
+
+def test_what_the_tools_wrote_counts_once_when_the_chain_is_run_again():
+    a = labeller("a", [Fail("down")], [Fail("down")])
+    graph = embed(a.with_fallbacks([labeller("b", [Fail("down")], "Done.")]), state=Labelled)
+    with pytest.raises(ACPPromptError):
+        say(graph, "Go")
+
+    assert graph.invoke(None, thread())["labels"] == ["a0", "b1"]
 
 
 def test_the_fallback_is_told_what_has_been_done(node, second, pool):

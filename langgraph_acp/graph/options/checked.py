@@ -85,6 +85,8 @@ class Attempt(NamedTuple):
     has_fallback: bool = False
     earlier_calls: tuple[str, ...] = ()  # that the agents before it made for this turn
     steered: tuple[tuple[str, str], ...] = ()  # the id and text of each message that they were sent
+    writes: tuple[Any, ...] = ()  # what their tools wrote to the state, as `Update.dump` gives it
+    leaves: list[Any] | None = None  # if it fails, it adds here what its own tools wrote
 
 
 class CheckedOptions:

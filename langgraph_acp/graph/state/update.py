@@ -43,8 +43,12 @@ class Update:
     @classmethod
     def of_tools(cls, turn: TurnState, *newer: Iterable[Sequence[Any]] | None) -> Self:
         """What the turn has taken in, and then values of `acp_writes`."""
+        return cls.load(chain(turn.writes, *filter(None, newer)))
+
+    @classmethod
+    def load(cls, dumped: Iterable[Sequence[Any]]) -> Self:
         update = cls()
-        for key, value in chain(turn.writes, *filter(None, newer)):
+        for key, value in dumped:
             if key == _GOTO:
                 update.goto += value
             else:
