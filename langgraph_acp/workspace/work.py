@@ -48,7 +48,7 @@ class Work:
 
     def move(self, to: str | None, *, is_revert: bool) -> None:
         """Put the work into the user's folder or another, or take it out again."""
-        steps = [step for step in self._covered_steps if step.changes]
+        steps = [step for step in self.covered_steps if step.changes]
         if not steps:
             return
         path = to or self._cwd()
@@ -65,7 +65,7 @@ class Work:
             out, back = (steps, []) if is_revert else ([], steps)
             planned = self._plan(folder, out, back)
             if planned.conflicts and (source := self._source()).copy and source.path != path:
-                joined = self._total._joined_up(planned.conflicts)
+                joined = self._joined_up(planned.conflicts)
                 planned = self._plan(folder, *([joined[s.id] for s in way] for way in (out, back)))
             if planned.conflicts:
                 raise ACPWorkspaceError(
@@ -91,7 +91,7 @@ class Work:
         return self._journal.steps({s for turn in self._turns for s in turn.steps if s <= last})
 
     @cached_property
-    def _covered_steps(self) -> list[Step]:
+    def covered_steps(self) -> list[Step]:
         """Without the paths whose last change was not saved, since what we have is out of date."""
         steps, current = {step.id: step for step in self.steps}, set[str]()
         unsaved, stale = set[str](), set[str]()
@@ -107,7 +107,7 @@ class Work:
 
     @cached_property
     def _changes(self) -> Changes:
-        edits = planning.edits_of((step.changes, False) for step in self._covered_steps)
+        edits = planning.edits_of((step.changes, False) for step in self.covered_steps)
         return planning.net(edits, self._store.objects)
 
     def _plan(self, folder: Folder, out: list[Step], back: list[Step]) -> planning.Plan:
@@ -122,9 +122,9 @@ class Work:
         """
         objects, joined = self._store.objects, {}
         held: dict[str, Entry | None] = {}
-        if tree := self.steps[0].tree:  # a step from another worker has none
+        if tree := (total := self._total).steps[0].tree:  # a step from another worker has none
             held |= dict.fromkeys(paths) | objects.entries(tree, paths)
-        for step in self.steps:
+        for step in total.covered_steps:
             changes = dict(step.changes)
             for path in changes.keys() & paths:
                 edit = planning.Edit(*changes[path])
@@ -155,7 +155,7 @@ class Work:
         }
 
     def _require_earlier_work(self, folder: Folder, last: Step) -> None:
-        steps = self._total._covered_steps
+        steps = self._total.covered_steps
         earlier = [step for step in steps if step.id < last.id and step.id not in self.turn.steps]
         is_in = folder.placed(earlier).get
         planned = folder.plan([], [step for step in earlier if not is_in(step.id)])
