@@ -24,18 +24,20 @@ _TERMINATE_SECONDS = 0.5
 _STOP_SECONDS = 60
 
 
-def find_tree(leaders: Collection[int], mark: str, host_started: float) -> set[psutil.Process]:
+def find_tree(leaders: Collection[int], mark: str, since: float) -> set[psutil.Process]:
+    """An agent starts a session, so one with a process from before `since` holds none of its."""
     children = defaultdict(list)
-    found = []
+    found, older_sessions = [], {0}  # the kernel's own
     for pid in psutil.pids():
         # Any other error, such as having no file descriptor left, must not pass for an empty tree.
         with suppress(psutil.Error, ProcessLookupError, PermissionError, FileNotFoundError):
             session = os.getsid(pid) if sys.platform != "win32" else pid
-            if not session:  # the kernel's own, which are most; an agent starts a session
+            if session in older_sessions:
                 continue
             process = psutil.Process(pid)
             with process.oneshot():
-                if process.create_time() < host_started or pid == os.getpid():
+                if process.create_time() < since or pid == os.getpid():
+                    older_sessions.add(session)
                     continue
                 children[process.ppid()].append(process)
             if session in leaders or process.environ().get(MARK_VARIABLE, "").startswith(mark):
@@ -45,12 +47,10 @@ def find_tree(leaders: Collection[int], mark: str, host_started: float) -> set[p
     return set(found)
 
 
-def end_tree(
-    known: set[psutil.Process], leaders: Collection[int], mark: str, host_started: float
-) -> None:
+def end_tree(known: set[psutil.Process], leaders: Collection[int], mark: str, since: float) -> None:
     """Terminate, then kill. It looks again each time, since a process may have started another."""
     for end in (psutil.Process.terminate, psutil.Process.kill, psutil.Process.kill):
-        known = set(filter(_is_running, known | find_tree(leaders, mark, host_started)))
+        known = set(filter(_is_running, known | find_tree(leaders, mark, since)))
         if not known:
             return
         for process in known:

@@ -25,6 +25,7 @@ time.sleep(0.5)
 import runpy
 runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
+_CLOCK_SLACK_SECONDS = 1.5  # start times build on the time of the boot, in whole seconds
 
 
 class Tree:
@@ -37,7 +38,7 @@ class Tree:
     def __init__(self, stop: Sequence[str] = ()) -> None:
         self._stop = (list(stop), dict(os.environ)) if stop else None
         self._watchdog = _watchdog
-        self._host_started = psutil.Process().create_time()
+        self._host_age = 0.0  # when the agent started
         self.mark = self._watchdog.enrol(self._stop)
         self._leaders: list[int] = []
         self._known: set[psutil.Process] = set()
@@ -49,20 +50,26 @@ class Tree:
     def adopt(self, pid: int) -> None:
         self._leaders.append(pid)
         self._watchdog.follow(self.mark, pid)
+        with suppress(psutil.Error, OSError):
+            self._host_age = psutil.Process(pid).create_time() - psutil.Process().create_time()
 
     def take_stock(self) -> None:
         """Note the descendants while the agent lives: once it exits, they are nobody's children."""
         with suppress(OSError):  # `end` finds most of them all the same
-            self._known = process_tree.find_tree(self._leaders, self.mark, self._host_started)
+            self._known = process_tree.find_tree(self._leaders, self.mark, self._since())
 
     def end(self) -> None:
         try:
-            process_tree.end_tree(self._known, self._leaders, self.mark, self._host_started)
+            process_tree.end_tree(self._known, self._leaders, self.mark, self._since())
         except OSError:  # finding processes takes file descriptors, and the watchdog has its own
             self._watchdog.end(self.mark)
         if self._stop:
             process_tree.run_stop(*self._stop)
         self._watchdog.release(self.mark)
+
+    def _since(self) -> float:
+        """Worked out anew, since setting the clock moves the start of every process."""
+        return psutil.Process().create_time() + self._host_age - _CLOCK_SLACK_SECONDS
 
 
 class _Watchdog:
