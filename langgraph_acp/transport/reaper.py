@@ -22,8 +22,9 @@ from . import process_tree
 _START_LATE = """
 import sys, time
 time.sleep(0.5)
-import runpy
-runpy.run_path(sys.argv.pop(1), run_name="__main__")
+with open(sys.argv.pop(1), "rb") as script:  # `runpy` would add a quarter to its cost
+    source = script.read()
+exec(source)
 """
 _CLOCK_SLACK_SECONDS = 1.5  # start times build on the time of the boot, in whole seconds
 
