@@ -3,7 +3,6 @@
 import sys
 
 import pytest
-from acp import schema
 from langchain_core.messages import HumanMessage
 from langgraph.types import Command
 from pydantic import TypeAdapter
@@ -15,21 +14,21 @@ from tests.support.hosts import PROGRAMS
 
 SDK_AGENT = PROGRAMS / "sdk_agent.py"
 PARAMS = {
-    "initialize": schema.InitializeRequest,
-    "session/new": schema.NewSessionRequest,
-    "session/load": schema.LoadSessionRequest,
-    "session/resume": schema.ResumeSessionRequest,
-    "session/fork": schema.ForkSessionRequest,
-    "session/close": schema.CloseSessionRequest,
-    "session/prompt": schema.PromptRequest,
-    "session/cancel": schema.CancelNotification,
-    "session/set_mode": schema.SetSessionModeRequest,
-    "session/set_config_option": schema.SetSessionConfigOptionSelectRequest,
+    "initialize": "InitializeRequest",
+    "session/new": "NewSessionRequest",
+    "session/load": "LoadSessionRequest",
+    "session/resume": "ResumeSessionRequest",
+    "session/fork": "ForkSessionRequest",
+    "session/close": "CloseSessionRequest",
+    "session/prompt": "PromptRequest",
+    "session/cancel": "CancelNotification",
+    "session/set_mode": "SetSessionModeRequest",
+    "session/set_config_option": "SetSessionConfigOptionSelectRequest",
 }
 RESULTS = {
-    "outcome": schema.RequestPermissionResponse,
-    "action": schema.AcceptElicitationResponse,
-    "result": schema.MessageMcpResponse,
+    "outcome": "RequestPermissionResponse",
+    "action": "AcceptElicitationResponse",
+    "result": "MessageMcpResponse",
 }
 
 
@@ -80,12 +79,14 @@ def test_the_sdks_models_keep_all_of_every_frame_that_we_send(scripted, pool, wo
     with pytest.raises(ACPTimeoutError):
         say(embed(impatient, graph.checkpointer), "[[hang]]")
 
+    from acp import schema  # it takes a second, and every worker collects this file
+
     met = set()
     for frame in scripted.frames():
         assert frame["jsonrpc"] == "2.0"
         body = frame.get("params") or frame["result"]
         name = frame.get("method") or next(key for key in RESULTS if key in body)
-        model = TypeAdapter((PARAMS | RESULTS)[name]).validate_python(body)
+        model = TypeAdapter(getattr(schema, (PARAMS | RESULTS)[name])).validate_python(body)
         # The SDK drops what it does not understand, so only a round trip shows that it did.
         assert model.model_dump(mode="json", by_alias=True, exclude_unset=True) == body
         met.add(name)

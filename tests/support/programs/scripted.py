@@ -46,12 +46,11 @@ otherwise gets "ok". If it starts with "<permission-rejected", the rejected step
 `hang`, `error` and `crash-once` are not taken up again. New verbs go in scripted_verbs.py.
 """
 
-import json
 import os
-import signal
 import sys
 import threading
 
+import scripted_json as json
 from scripted_sessions import Session
 from scripted_turn import Turn
 from scripted_verbs import VERBS, endless
@@ -106,7 +105,7 @@ class Agent:
     def read_config(self):
         try:
             with open(f"{self.folder}/config.json") as file:
-                config = json.load(file)
+                config = json.loads(file.read())
         except FileNotFoundError:
             config = {}
         if unknown := config.keys() - DEFAULTS.keys():
@@ -127,13 +126,15 @@ class Agent:
 
     def serve(self):
         if self.config["ignore_sigterm"]:
+            import signal  # slow to import, and seldom needed
+
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
         self.log(started=True)
         self.wire.write(self.config["banner"].encode())
         if "start" in self.config["crash_on"]:
             self.crash(self.config["crash_on"]["start"])
         for line in sys.stdin.buffer:
-            frame = json.loads(line)
+            frame = json.loads(line.decode())
             self.log(frame=frame)
             if "method" in frame:
                 self.dispatch(frame)

@@ -1,10 +1,10 @@
 """The scripted agent's sessions, and their files."""
 
 import fcntl
-import json
 import os
 import threading
 
+import scripted_json as json
 from scripted_wire import RpcError
 
 STORED = ("id", "cwd", "turns", "steps", "system_prompt")
@@ -28,7 +28,7 @@ class Session:
     def read(cls, folder, session_id):
         try:
             with open(f"{folder}/{session_id}.session") as file:
-                return cls(folder, **json.load(file))
+                return cls(folder, **json.loads(file.read()))
         except FileNotFoundError:
             raise RpcError(-32002, "Session not found") from None
 

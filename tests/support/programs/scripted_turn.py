@@ -1,12 +1,10 @@
 """One turn of the scripted agent: which steps it takes, and how it ends."""
 
-import re
 import threading
 
 from scripted_wire import RpcError
 
-# A closing "]]" that runs on into "]" or "}" belongs to JSON inside the directive.
-DIRECTIVE = re.compile(r"\[\[([a-z][a-z-]*)(&?)(?: (.*?))??\]\](?![\]}])", re.DOTALL)
+LETTERS = "abcdefghijklmnopqrstuvwxyz"
 
 
 class Stop(Exception):
@@ -20,10 +18,24 @@ class Abandoned(Exception):
     """The agent gave up on the request that this step was waiting for."""
 
 
+def directives(text):
+    """Each `[[VERB REST]]`, found without `re`, which is slow to import."""
+    start = text.find("[[")
+    while start >= 0 and (end := text.find("]]", start)) >= 0:
+        # A closing "]]" that runs on into "]" or "}" belongs to JSON inside the directive.
+        while end >= 0 and text.startswith(("]", "}"), end + 2):
+            end = text.find("]]", end + 1)
+        head, _, rest = text[start + 2 : max(end, 0)].partition(" ")
+        verb = head.removesuffix("&")
+        if verb and verb[0] != "-" and not verb.strip(f"{LETTERS}-"):
+            yield {"verb": verb, "rest": rest, "background": verb != head}
+            start = end
+        start = text.find("[[", start + 1)
+
+
 def steps_for(texts, unfinished):
-    found = DIRECTIVE.findall("\n".join(texts))
-    if found:
-        return [{"verb": verb, "rest": rest, "background": bool(bg)} for verb, bg, rest in found]
+    if found := list(directives("\n".join(texts))):
+        return found
     if "".join(texts).lstrip().startswith("<permission-rejected"):
         rejected = [step for step in unfinished if step.get("rejected")]
         skipped = rejected or [step for step in unfinished if step.get("asked")][:1]

@@ -4,17 +4,15 @@ A verb takes the turn and the rest of its directive. Text that it returns is its
 """
 
 import itertools
-import json
 import os
-import re
 import sys
 import threading
 import time
 
+import scripted_json as json
 from scripted_turn import Abandoned, Stop
 from scripted_wire import RpcError
 
-TOKEN = re.compile(r"token-[A-Za-z0-9]+")
 FORM = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
 
 
@@ -23,8 +21,13 @@ def new_call_id():
 
 
 def recall(turn, rest):
-    tokens = TOKEN.findall("\n".join(past["prompt"] for past in turn.session.turns))
-    turn.say(" ".join(["recall:", *tokens]))
+    _, *rests = "\n".join(past["prompt"] for past in turn.session.turns).split("token-")
+    names = ("".join(itertools.takewhile(is_plain, rest)) for rest in rests)
+    turn.say(" ".join(["recall:", *(f"token-{name}" for name in names if name)]))
+
+
+def is_plain(letter):
+    return letter.isascii() and letter.isalnum()
 
 
 def stream(turn, count):

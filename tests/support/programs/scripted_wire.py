@@ -1,11 +1,12 @@
 """The scripted agent's side of JSON-RPC on stdio."""
 
 import itertools
-import json
 import os
 import queue
 import sys
 import threading
+
+import scripted_json as json
 
 
 class RpcError(Exception):
