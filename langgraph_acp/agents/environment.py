@@ -4,7 +4,8 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from typing import Protocol, runtime_checkable
 
 from ..errors import ACPOptionError
@@ -56,12 +57,13 @@ Variables = Mapping[str, str | float | os.PathLike[str] | Secret | None]
 def inherited(patterns: Iterable[str], *, programs: bool = True) -> dict[str, str]:
     """Without `programs`, none says where this machine's programs are."""
     needs = (*_ANY_PROGRAM_NEEDS, *(("PATH", "SHELL") if programs else ()))
-    allowed = [pattern.upper() for pattern in (*needs, *patterns)]
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if any(fnmatchcase(name.upper(), pattern) for pattern in allowed)
-    }
+    allowed = _any_of((*needs, *patterns))
+    return {name: os.environ[name] for name in os.environ if allowed.match(name.upper())}
+
+
+@lru_cache
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(translate(pattern.upper()) for pattern in patterns))
 
 
 def without_proxy(variables: Mapping[str, str], host: str) -> Mapping[str, str]:
