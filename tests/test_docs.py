@@ -33,7 +33,9 @@ def runnable_blocks(page):
 
 
 @pytest.mark.parametrize("page", [*filter(runnable_blocks, PAGES)], ids=lambda page: page.name)
-def test_the_code_runs(page, host, workdir, tmp_path, monkeypatch):
+def test_the_code_runs(page, host, workdir, tmp_path, monkeypatch, request):
+    if page.name == "sandboxes.md":
+        request.getfixturevalue("bubblewrap")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))  # for snapshots
     reader = host(f"BLOCKS = {runnable_blocks(page)!r}\n{RUNNER}", cwd=workdir)
     reader.send("y")  # for a block that asks

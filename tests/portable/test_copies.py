@@ -341,6 +341,7 @@ def test_forget_on_a_later_worker_deletes_its_copy_and_the_saves(machines):
     assert [path for path in second.home.rglob("*") if path.is_file()] == []
 
 
+@pytest.mark.usefixtures("bubblewrap")
 def test_links_in_a_confined_copys_repository_are_not_followed(machines, tmp_path):
     sandbox, other = Bubblewrap(), tmp_path / "other"
     git(tmp_path, "init", "-q", "-b", "main", other)

@@ -44,6 +44,7 @@ with PostgresSaver.from_conn_string(database) as saver:
 """
 
 
+@pytest.mark.usefixtures("bubblewrap")
 def test_the_manuals_graphs_on_a_server(tmp_path, origin):
     manual, home = (ROOT / "docs/deploying.md").read_text(), tmp_path / "home"
     for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", manual, re.DOTALL):

@@ -113,6 +113,7 @@ def test_only_the_threads_own_changes_are_fetched_and_only_into_a_known_clone(wo
         in_node(second, changes_of, cwd=lambda _: second.cwd)
 
 
+@pytest.mark.usefixtures("bubblewrap")
 def test_setup_stays_in_the_sandbox_of_an_agent_that_worked_elsewhere(machines, tmp_path):
     (decoy := tmp_path / "decoy").write_text("seen")
     setup = ["sh", "-c", f"(cat {decoy} || printf confined) > setup.log"]

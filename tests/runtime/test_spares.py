@@ -154,7 +154,11 @@ def test_a_portable_thread_that_began_in_a_spare_moves(pool, workdir, tmp_path, 
 
 
 @pytest.mark.parametrize("kind", ["sandbox", "copy", "remote", "fake"])
-def test_what_cannot_have_a_spare_leaves_it_to_others(call, spare_for, scripted, pool, kind):
+def test_what_cannot_have_a_spare_leaves_it_to_others(
+    call, spare_for, scripted, pool, kind, request
+):
+    if kind == "sandbox":
+        request.getfixturevalue("bubblewrap")
     spare = spare_for()
     agent, options = {
         "sandbox": ("demo", {"sandbox": Bubblewrap()}),

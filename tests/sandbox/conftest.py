@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from langgraph_acp import Bubblewrap
 from tests.sandbox.podman import Podman
 from tests.support.waiting import eventually
 from tests.support.workspaces import sh
@@ -34,13 +33,6 @@ def podman():
         pytest.skip("Podman is not installed: apt-get install podman runc")
     with engine_folder() as folder:
         yield Podman(folder).make_image()
-
-
-@pytest.fixture
-def bubblewrap():
-    if not shutil.which("bwrap"):
-        pytest.skip("bubblewrap is not installed: apt-get install bubblewrap")
-    return Bubblewrap()
 
 
 @pytest.fixture(params=["bubblewrap", "podman"])

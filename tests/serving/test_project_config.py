@@ -159,6 +159,7 @@ def test_remembers_and_keeps_a_question_open_across_a_restart(demo, home):
         assert f'I remember "I am {thread.graph}"' in answer(thread.say("What do you remember?"))
 
 
+@pytest.mark.usefixtures("bubblewrap")
 def test_a_sandboxed_thread_keeps_to_its_copy_and_moves_to_a_bare_worker(demo, home):
     (home / "decoy.txt").write_text("not for the agent")
     thread = demo.thread("sandboxed")

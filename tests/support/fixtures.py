@@ -2,13 +2,14 @@
 
 import gc
 import logging
+import shutil
 from contextlib import closing
 
 import pytest
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_acp import acp_subgraph
+from langgraph_acp import Bubblewrap, acp_subgraph
 from tests.support.graphs import embed
 from tests.support.watchdog import KeptWatchdog
 
@@ -84,6 +85,13 @@ def nothing_lost_in_the_background(caplog):
     records = caplog.get_records("call") + caplog.get_records("teardown")
     theirs = [r for r in records if r.name in ("asyncio", "concurrent.futures")]
     assert [r.getMessage() for r in theirs if r.levelno > logging.DEBUG] == []
+
+
+@pytest.fixture
+def bubblewrap():
+    if not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed: apt-get install bubblewrap")
+    return Bubblewrap()
 
 
 @pytest.fixture
