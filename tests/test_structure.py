@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import re
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -20,18 +21,22 @@ FOLDERS = [
     *("graph.turn", "graph", "doctor", "testing", "__main__", ""),
 ]
 CONTEXTS = {"NodeRun", "Invocation", "TurnContext"}
-TREES = {
-    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix("__init__").strip("."): (
-        path,
-        ast.parse(path.read_text()),
-    )
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts)
+    .removesuffix("__init__")
+    .strip("."): path
     for path in PACKAGE.rglob("*.py")
 }
 
 
+@cache
+def parsed(module):
+    return ast.parse(MODULES[module].read_text())
+
+
 def imports(module):
     """Every name that it imports, in functions and for type checks too."""
-    path, tree = TREES[module]
+    path, tree = MODULES[module], parsed(module)
     package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -43,7 +48,7 @@ def imports(module):
 
 def own_imports(module):
     names = (n.partition(".")[2] for n in imports(module) if n.startswith("langgraph_acp."))
-    return {name if name in TREES else name.rpartition(".")[0] for name in names}
+    return {name if name in MODULES else name.rpartition(".")[0] for name in names}
 
 
 def folder(module):
@@ -53,7 +58,7 @@ def folder(module):
 def folders_that_import(*libraries):
     return {
         folder(module).partition(".")[0]
-        for module in TREES
+        for module in MODULES
         if any(name.partition(".")[0] in libraries for name in imports(module))
     }
 
@@ -61,7 +66,7 @@ def folders_that_import(*libraries):
 def test_folders_import_downwards_only():
     upward = [
         (module, imported)
-        for module in TREES
+        for module in MODULES
         for imported in own_imports(module)
         if FOLDERS.index(folder(imported)) > FOLDERS.index(folder(module))
     ]
@@ -69,9 +74,9 @@ def test_folders_import_downwards_only():
 
 
 def test_no_files_import_each_other_in_a_circle():
-    order = TopologicalSorter({module: own_imports(module) for module in TREES}).static_order()
+    order = TopologicalSorter({module: own_imports(module) for module in MODULES}).static_order()
 
-    assert set(order) == set(TREES)
+    assert set(order) == set(MODULES)
 
 
 def test_the_lower_folders_know_nothing_of_langgraph():
@@ -97,7 +102,7 @@ def private_uses(module):
     yield from (
         name for name in imports(module) if re.match(r"lang(graph|chain\w*)\..*\b_[a-z]", name)
     )
-    for node in ast.walk(TREES[module][1]):
+    for node in ast.walk(parsed(module)):
         match node:
             case ast.Attribute(attr=name, value=owner) if re.match(r"_[a-z]", name):
                 if ast.unparse(owner) not in ("self", "cls"):
@@ -111,7 +116,7 @@ def private_uses(module):
 
 def test_only_compat_uses_a_private_name_of_langgraph():
     ours = re.compile(r".*\._state$|os\._exit")  # a pool's own, and the standard library's
-    users = {m for m in TREES if any(not ours.fullmatch(use) for use in private_uses(m))}
+    users = {m for m in MODULES if any(not ours.fullmatch(use) for use in private_uses(m))}
 
     assert {folder(module) for module in users} == {"compat"}, users
 
@@ -128,8 +133,8 @@ def fields_used(function, name):
 def test_no_function_takes_a_whole_context_for_a_field_or_two():
     greedy = [
         (module, function.name)
-        for module, (_, tree) in TREES.items()
-        for function in ast.walk(tree)
+        for module in MODULES
+        for function in ast.walk(parsed(module))
         if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef)
         for parameter in function.args.args
         if parameter.annotation and ast.unparse(parameter.annotation) in CONTEXTS

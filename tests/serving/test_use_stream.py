@@ -14,13 +14,20 @@ SOURCE, PACKAGES = ROOT / "tests/js", default_prefix() / "js"
 APPROVE = {"type": "approve"}
 
 
-@pytest.fixture(scope="module", params=[CLASSIC, PROTOCOL], ids=["classic", "protocol"])
-def hook(request):
+def is_installed():
     pinned = json.loads((SOURCE / "package.json").read_text())["dependencies"]
     for name, version in pinned.items():
         manifest = PACKAGES / "node_modules" / name / "package.json"
         if not manifest.exists() or json.loads(manifest.read_text())["version"] != version:
-            pytest.skip(f"{name} {version} is not installed: tests/js/install")
+            return False
+    return True
+
+
+pytestmark = pytest.mark.skipif(not is_installed(), reason="React is missing: tests/js/install")
+
+
+@pytest.fixture(scope="module", params=[CLASSIC, PROTOCOL], ids=["classic", "protocol"])
+def hook(request):
     return request.param
 
 
