@@ -8,8 +8,9 @@ from itertools import islice
 
 # Quoted text in which no shell expands anything. To fish, `\'` does not end the quote.
 _QUOTED = re.compile(r"""'[^']*+(?<!\\)'|"[^"\\$`!]*+\"""")
-_WORD = re.compile(rf"""(?:[^ \t'"\\$`;&|<>()#!]|{_QUOTED.pattern})++""")
-_ONLY_WORDS = re.compile(rf"(?:{_WORD.pattern}|[ \t])*+")
+# No group is possessive: before Python 3.11.5, such a one keeps a half-matched quote.
+_WORD = re.compile(rf"""(?:[^ \t'"]++|{_QUOTED.pattern})+""")
+_SPECIAL = re.compile(r"""['"\\$`;&|<>()#!]""")
 _EXPANDED = re.compile(r"[*?\[{]|(?<![\w^])~")  # but not as in `HEAD~2`
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _QUOTING = re.compile(r"""\\\n|['"\\]""")
@@ -32,7 +33,7 @@ def literal_words(command: str) -> list[str]:
 
 def _words(command: str) -> Iterator[str]:
     command = command.strip(" \t\n")
-    if not _CONTROL.search(command) and _ONLY_WORDS.fullmatch(command):
+    if not _CONTROL.search(command) and not _SPECIAL.search(_QUOTED.sub("", command)):
         yield from (word[0] for word in _WORD.finditer(command))
 
 

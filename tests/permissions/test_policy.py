@@ -109,6 +109,7 @@ NOT_JUST_GIT_STATUS = [
     *(f"git status{joint}rm x" for joint in (";", " && ", " || ", " | ", " & ", "\n", "\r")),
     *(f"git status {word}" for word in (">x", ">>x", "2>x", "<x", "<(rm x)", "<<<x")),
     *(f"git status {word}" for word in ("$(rm x)", "`rm x`", '"$(rm x)"', '"`rm x`"', "$X", "!!")),
+    *('git status a"', 'git status a"$(rm x)"', 'git status ""; rm x'),
     *("git status 'open", "git status # '\nrm x #'", r"git status \'; rm x; \'"),
     r"git status 'a\' '; rm x; ' 'b\'",  # three quoted words to sh, and a chain to fish
 ]
