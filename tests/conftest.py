@@ -75,7 +75,7 @@ def lab(tmp_path, monkeypatch):
 
 @pytest.fixture
 def host(tmp_path):
-    """`host(script, *arguments, env=None, cwd=None, fresh=False)` starts a `Host`."""
+    """`host(script, *arguments, env=None, cwd=None)` starts a `Host`."""
     numbers = itertools.count()
     with ExitStack() as cleanup:
 

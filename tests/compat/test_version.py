@@ -11,6 +11,8 @@ from tests.support.hosts import ROOT
 PROGRAM = """
 import json, sys
 sys.path.insert(0, sys.argv[1])
+for name in [name for name in sys.modules if name.partition(".")[0] == "langgraph"]:
+    del sys.modules[name]  # the host has the installed one loaded
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -38,7 +40,7 @@ def run_on_changed(host, tmp_path):
         assert paths
         for path in paths:
             path.write_text(path.read_text().replace(old, new))
-        return host(PROGRAM, copy.parent, fresh=True).result()
+        return host(PROGRAM, copy.parent).result()
 
     return run
 

@@ -21,10 +21,10 @@ FORKS = ForkServer({**os.environ, "PYTHONPATH": PYTHONPATH})
 class Host:
     """Starts `script`, which is source text or a Path. It can import from `tests`.
 
-    It may find LangGraph imported already, unless it is `fresh`.
+    It may find LangGraph imported already.
     """
 
-    def __init__(self, folder, script, *arguments, env=None, cwd=None, fresh=False):
+    def __init__(self, folder, script, *arguments, env=None, cwd=None):
         folder.mkdir(parents=True)
         if not isinstance(script, Path):
             (folder / "host.py").write_text(textwrap.dedent(script))
@@ -34,7 +34,7 @@ class Host:
         env = {**(os.environ if env is None else env), "PYTHONPATH": PYTHONPATH}
         # Files, since an agent that outlived the host would hold a pipe open.
         with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
-            if not fresh and FORKS.suits(env):
+            if FORKS.suits(env):
                 self.process = FORKS.start(argv, env, cwd or folder, stdout, stderr)
             else:
                 self.process = subprocess.Popen(

@@ -2,9 +2,9 @@
 
 import itertools
 import os
-import queue
 import sys
 import threading
+from _queue import SimpleQueue
 
 import scripted_json as json
 
@@ -44,7 +44,7 @@ class Wire:
     def request(self, method, params):
         """Send a request, and return its id and the queue on which its reply will come."""
         request_id = next(self.ids)
-        reply = self.replies[request_id] = queue.SimpleQueue()
+        reply = self.replies[request_id] = SimpleQueue()
         self.send(id=request_id, method=method, params=params)
         return request_id, reply
 
