@@ -24,20 +24,30 @@ _TERMINATE_SECONDS = 0.5
 _STOP_SECONDS = 60
 
 
-def find_tree(leaders: Collection[int], mark: str, since: float) -> set[psutil.Process]:
-    """An agent starts a session, so one with a process from before `since` holds none of its."""
+class Outset:
+    """When an agent started. It starts a session, so an older session has no process of its.
+
+    Attributes:
+        older_sessions: Those that have been found so far. Session 0 is the kernel's own.
+    """
+
+    def __init__(self, time: float) -> None:
+        self.time, self.older_sessions = time, {0}
+
+
+def find_tree(leaders: Collection[int], mark: str, since: Outset) -> set[psutil.Process]:
     children = defaultdict(list)
-    found, older_sessions = [], {0}  # the kernel's own
+    found = []
     for pid in psutil.pids():
         # Any other error, such as having no file descriptor left, must not pass for an empty tree.
         with suppress(psutil.Error, ProcessLookupError, PermissionError, FileNotFoundError):
             session = os.getsid(pid) if sys.platform != "win32" else pid
-            if session in older_sessions:
+            if session in since.older_sessions:
                 continue
             process = psutil.Process(pid)
             with process.oneshot():
-                if process.create_time() < since or pid == os.getpid():
-                    older_sessions.add(session)
+                if process.create_time() < since.time or pid == os.getpid():
+                    since.older_sessions.add(session)
                     continue
                 children[process.ppid()].append(process)
             if session in leaders or process.environ().get(MARK_VARIABLE, "").startswith(mark):
@@ -47,7 +57,9 @@ def find_tree(leaders: Collection[int], mark: str, since: float) -> set[psutil.P
     return set(found)
 
 
-def end_tree(known: set[psutil.Process], leaders: Collection[int], mark: str, since: float) -> None:
+def end_tree(
+    known: set[psutil.Process], leaders: Collection[int], mark: str, since: Outset
+) -> None:
     """Terminate, then kill. It looks again each time, since a process may have started another."""
     for end in (psutil.Process.terminate, psutil.Process.kill, psutil.Process.kill):
         known = set(filter(_is_running, known | find_tree(leaders, mark, since)))
@@ -102,7 +114,7 @@ def _outlive(host: int, mark: str, host_started: float) -> None:
             pid = int(number)
             (leaders.add if pid > 0 else leaders.discard)(abs(pid))
             if marks:
-                end_tree(set(), [pid], marks[0], host_started)
+                end_tree(set(), [pid], marks[0], Outset(host_started))
                 with suppress(OSError):
                     os.write(1, b".")
 
@@ -112,9 +124,9 @@ def _outlive(host: int, mark: str, host_started: float) -> None:
     # A fork of the host may keep the pipe open, so the parent's id is watched too.
     while reader.is_alive() and (sys.platform == "win32" or os.getppid() == host):
         reader.join(0.2)
-    tree = find_tree(leaders, mark, host_started)
+    tree = find_tree(leaders, mark, since := Outset(host_started))
     _wait_for_exit([process for process in tree if process.pid in leaders], SAVE_SECONDS)
-    end_tree(tree, leaders, mark, host_started)
+    end_tree(tree, leaders, mark, since)
     stopping = [threading.Thread(target=run_stop, args=stop) for stop in list(stops.values())]
     for thread in stopping:
         thread.start()

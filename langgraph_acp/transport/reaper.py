@@ -11,6 +11,7 @@ import threading
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import psutil
@@ -57,20 +58,22 @@ class Tree:
     def take_stock(self) -> None:
         """Note the descendants while the agent lives: once it exits, they are nobody's children."""
         with suppress(OSError):  # `end` finds most of them all the same
-            self._known = process_tree.find_tree(self._leaders, self.mark, self._since())
+            self._known = process_tree.find_tree(self._leaders, self.mark, self._since)
 
     def end(self) -> None:
         try:
-            process_tree.end_tree(self._known, self._leaders, self.mark, self._since())
+            process_tree.end_tree(self._known, self._leaders, self.mark, self._since)
         except OSError:  # finding processes takes file descriptors, and the watchdog has its own
             self._watchdog.end(self.mark)
         if self._stop:
             process_tree.run_stop(*self._stop)
         self._watchdog.release(self.mark)
 
-    def _since(self) -> float:
-        """Worked out anew, since setting the clock moves the start of every process."""
-        return psutil.Process().create_time() + self._host_age - _CLOCK_SLACK_SECONDS
+    @cached_property
+    def _since(self) -> process_tree.Outset:
+        """Worked out only at the end, since setting the clock moves the start of every process."""
+        host_started = psutil.Process().create_time()
+        return process_tree.Outset(host_started + self._host_age - _CLOCK_SLACK_SECONDS)
 
 
 class _Watchdog:
