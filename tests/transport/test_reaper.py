@@ -3,6 +3,7 @@
 import os
 import signal
 import textwrap
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -36,6 +37,19 @@ def is_gone(process):
         return has_exited or not process.is_running()
     except psutil.NoSuchProcess:
         return True
+
+
+def wait_until_at_rest(pid):
+    def look():
+        with suppress(psutil.NoSuchProcess):
+            ids = [t.id for t in psutil.Process(pid).threads()] if psutil.LINUX else [pid]
+            return [(each.status(), each.num_ctx_switches()) for each in map(psutil.Process, ids)]
+
+    def is_at_rest():
+        threads = look()
+        return threads and threads == look() and {status for status, _ in threads} == {"sleeping"}
+
+    eventually(is_at_rest)
 
 
 @pytest.mark.parametrize("kill", [os.kill, os.killpg])
@@ -110,6 +124,7 @@ def test_ctrl_c_stops_the_agent_and_keeps_its_session(start, scripted, run):
             print(json.dumps(answer(graph.invoke(None, thread()))))
     """)
     eventually(lambda: scripted.reached("go"), timeout=120)
+    wait_until_at_rest(host.pid)  # Python misses a signal that comes just as it begins to wait
     os.killpg(host.pid, signal.SIGINT)  # as a terminal does
     assert (host.result(), host.stderr) == ("Done", "")
     assert scripted.methods.count("session/new") == len(scripted.pids) == 1
