@@ -96,9 +96,11 @@ class Work:
         steps, current = {step.id: step for step in self.steps}, set[str]()
         unsaved, stale = set[str](), set[str]()
         for turn in self._turns:  # newest first
-            paths = {path for id in turn.steps if id in steps for path in steps[id].changes}
-            stale |= {path for path in paths - current if unsaved and is_within(path, unsaved)}
-            current |= paths
+            own = (steps[id].changes.items() for id in turn.steps if id in steps)
+            left = {path: after for changes in own for path, (_, after) in changes}
+            # A deletion stands, as of a built file that is ignored from then on.
+            stale |= {p for p in left.keys() - current if left[p] and is_within(p, unsaved)}
+            current.update(left)
             unsaved.update(path.removesuffix("/") for path in turn.not_covered)
         return [
             replace(step, changes={p: c for p, c in step.changes.items() if p not in stale})

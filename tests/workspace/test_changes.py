@@ -206,6 +206,11 @@ def test_a_total_leaves_out_a_file_whose_last_change_was_not_saved(copier, repo,
     assert not (repo / "out").exists()
 
 
+def test_a_total_keeps_the_deletion_of_a_file_that_is_then_built_and_ignored(copier):
+    copier.does("git rm -q src/b.py; echo b.py >> .gitignore")
+    assert copier.does("echo built > src/b.py").total.files["src/b.py"] == "deleted"
+
+
 def test_a_growing_total_can_be_applied_over_the_users_touches(copier, repo):
     copier.does(set_line(2, "two")).total.apply()
     sh(repo, set_line(2, "better"))
