@@ -106,7 +106,8 @@ class ACPGraph(FallsBack, CompiledStateGraph[Any, Any, Any, Any]):
                 finished = finished or await self._saved_turn(io, invocation)
         except ACPError:
             if attempt.leaves is not None:
-                attempt.leaves.extend((await invocation.written_by_tools(io)).dump())
+                written = await invocation.written_by_tools(io)
+                attempt.leaves.extend(Update(written.writes).dump())  # the fallback has the `goto`
             raise
         except GraphInterrupt:
             # Under `asyncio.gather`, pausing now would leave the task's other turns unwatched.

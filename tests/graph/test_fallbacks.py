@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import MessagesState
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
@@ -113,6 +113,23 @@ def test_what_the_tools_wrote_counts_once_when_the_chain_is_run_again():
         say(graph, "Go")
 
     assert graph.invoke(None, thread())["labels"] == ["a0", "b1"]
+
+
+def test_only_the_fallbacks_goto_is_followed():
+    def go(to: str, runtime: ToolRuntime) -> Command:
+        """Choose the next node."""
+        result = ToolMessage("", tool_call_id=runtime.tool_call_id)
+        return Command(goto=to, update={"messages": [result]})
+
+    a, b = (
+        acp_subgraph(FakeAgent([[CallTool("go", {"to": to}), end]]), name=to, tools=[go])
+        for to, end in (("ship", Fail("down")), ("hold", "Done."))
+    )
+    builder = StateGraph(Labelled).add_node("agent", a.with_fallbacks([b]))
+    for name in ("ship", "hold"):
+        builder.add_node(name, lambda state, name=name: {"labels": [name]})
+
+    assert say(builder.add_edge(START, "agent").compile(), "Go")["labels"] == ["hold"]
 
 
 def test_the_fallback_is_told_what_has_been_done(node, second, pool):
