@@ -64,8 +64,8 @@ def not_covered(disk: Disk, before: Snapshot, after: Snapshot, changes: Changes)
 
 
 def moved_into_view(
-    disk: Disk, before: Snapshot, changes: Changes, uncovered: Collection[str]
-) -> set[str]:
+    git: Git, disk: Disk, before: Snapshot, changes: Changes, uncovered: Collection[str]
+) -> list[str]:
     """The added files that seem to be left-out ones under a new name, and so their only copy.
 
     Such a file is older than the snapshot, or has the name of one that has gone. `uncovered` is
@@ -78,15 +78,17 @@ def moved_into_view(
         if is_within(place, before.skipped) and (disk.is_folder(place) or not disk.stat(place))
     } | {parent for place in places for parent in parents(place) if parent in before.skipped}
     if not sources:
-        return set()
+        return []
     names = {place.rpartition("/")[2] for place in sources if not disk.stat(place)}
-    saved = {old.blob for old, _ in changes.values() if old}
-    return {
-        path
+    likely = {
+        path: new.blob
         for path, (old, new) in changes.items()
-        if old is None and new and new.blob and new.blob not in saved and (found := disk.stat(path))
-        if found.st_mtime_ns < before.at - TICK or not names.isdisjoint(path.split("/"))
+        if old is None and new and new.blob and (found := disk.stat(path))
+        if found.st_mtime_ns < before.at - TICK or path.rpartition("/")[2] in names
     }
+    listed = git.names("ls-tree", "-z", "-r", before.tree) if likely else ()
+    saved = {line.split(maxsplit=3)[2] for line in listed}
+    return sorted(path for path, blob in likely.items() if blob not in saved)
 
 
 def changed_since(disk: Disk, path: str, moment: int) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path, PurePath
 
 from ..errors import ACPWorkspaceError, FolderBusyError
@@ -130,14 +131,13 @@ class Folder:
             ):
                 copy["is_edited"] = True
             uncovered = set(not_covered(disk, before, after, changes) if turns else ())
-            if not copy:  # a copy's are the agent's own, or have an original in `cwd`
-                kept = [path for path in uncovered if not is_cache(row.path, path)]
-                uncovered |= (moved := moved_into_view(disk, before, theirs, kept))
-                theirs = {path: change for path, change in theirs.items() if path not in moved}
             for turn in turns:
                 turn.not_covered = sorted(uncovered.union(turn.not_covered))
             if theirs or uncovered:
                 step = self._step(theirs, turns, before)
+                if not copy:  # a copy's are the agent's own, or have an original in `cwd`
+                    kept = [path for path in uncovered if not is_cache(row.path, path)]
+                    step.moved = moved_into_view(self._objects.git, disk, before, theirs, kept)
         if before and copy:
             row.strays = _strays(row.strays, before, after, is_ready=bool(copy.get("ready_at")))
         with self._journal.transaction():
@@ -180,7 +180,8 @@ class Folder:
                 f"The files in {self.row.path} cannot be put on another branch while a turn or an "
                 "`open()` has them. Try again when that has ended."
             )
-        uncovered = sorted({path for turn in (*leaving, *coming) for path in turn.not_covered})
+        uncovered = {path for turn in (*leaving, *coming) for path in turn.not_covered}
+        uncovered.update(path for step in out for path in step.moved)
         if not out and not back:
             line.head = head
             self._journal.put(line)
@@ -199,22 +200,20 @@ class Folder:
         self.carry_out(planned, out, back, line.id, line)
         self.record(is_ours=True)
         merged = [printable(path) for path in sorted(planned.merged)]
-        return summary(kinds_of(planned.changes), uncovered) | {"merged": merged}
+        return summary(kinds_of(planned.changes), sorted(uncovered)) | {"merged": merged}
 
     def plan(self, out: Sequence[Step], back: Sequence[Step]) -> Plan:
-        is_in = self.placed([*out, *back]).get
+        is_in = partial(self._journal.is_in, self.row.id)
         edits = planning.edits_of(
             [
-                *((planning.reverse(step.changes), is_in(step.id) is False) for step in out[::-1]),
+                *((planning.reverse(step.undoable), is_in(step.id) is False) for step in out[::-1]),
                 *((step.changes, is_in(step.id) is True) for step in back),
             ]
         )
-        return planning.plan(edits, Disk(self.row.path), self._objects, self.limits.max_file_size)
-
-    def placed(self, steps: Sequence[Step]) -> dict[int, bool | None]:
-        """Whether we last put each in or took it out. That says nothing of another git branch."""
-        known = steps if self.git_branch() == self.row.git_branch else ()
-        return {step.id: self._journal.is_in(self.row.id, step.id) for step in known}
+        plan = planning.plan(edits, Disk(self.row.path), self._objects, self.limits.max_file_size)
+        if plan.overtaken and self._has_left_git_branch():  # then they may never have been made
+            plan.conflicts.update(plan.overtaken)
+        return plan
 
     def carry_out(
         self, planned: Plan, out: Sequence[Step], back: Sequence[Step], line: str, *rows: Line
@@ -240,11 +239,17 @@ class Folder:
             journal.put(row, *rows)
 
     def _place(self, out: Sequence[Step], back: Sequence[Step]) -> None:
-        if (branch := self.git_branch()) != self.row.git_branch:
-            self._journal.forget_placed(self.row.id)
-            self.row.git_branch = branch
+        self.row.git_branch = self.git_branch()
         self._journal.place(self.row.id, out, is_in=False)
         self._journal.place(self.row.id, back, is_in=True)
+
+    def _has_left_git_branch(self) -> bool:
+        """For one that does not go on from that on which we last placed a step."""
+        was = self.row.git_branch
+        repository = Repository.around(self.row.path) if was else None
+        if repository is None or repository.branch() == was:
+            return False
+        return repository.git.attempt("merge-base", "--is-ancestor", was, "HEAD")[0] != 0
 
     def _name(self, write: Write) -> str:
         return f"{self.store.path.name}-{write.id}"

@@ -94,6 +94,13 @@ class Step(_Changing):
     tree: str
     hidden: list[str] = field(default_factory=list)
     secrets: list[tuple[str, int, int]] | None = None
+    moved: list[str] = field(default_factory=list)
+
+    @property
+    def undoable(self) -> Changes:
+        """A file that was moved into view has no old path to go back to."""
+        staying = set(self.moved)
+        return {path: change for path, change in self.changes.items() if path not in staying}
 
 
 @dataclass(kw_only=True)
@@ -177,9 +184,6 @@ class Journal:
     def place(self, folder: str, steps: Collection[Step], *, is_in: bool) -> None:
         rows = [(folder, step.id, is_in) for step in steps]
         self._database.executemany("REPLACE INTO placed VALUES (?, ?, ?)", rows)
-
-    def forget_placed(self, folder: str) -> None:
-        self._database.execute("DELETE FROM placed WHERE folder = ?", (folder,))
 
     def _select(self, kind: type[R], where: str, *values: object) -> list[R]:
         rows = self._database.execute(f"SELECT id, data FROM {kind.table} {where}", values)

@@ -4,6 +4,7 @@ import stat
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..errors import ACPWorkspaceError
@@ -166,11 +167,16 @@ def _was_taken_back(entry: Entry | None, edit: Edit, path: str, objects: Objects
     """Whether every line that the edit removes is there again, as after a reset."""
     if not (entry and edit.before and edit.after and _needs_merging(entry, edit)):
         return False
-    now, before, after = (
-        Counter(content_of(each, path, objects).splitlines())
-        for each in (entry, edit.before, edit.after)
-    )
-    return bool(removed := before - after) and all(now[line] >= before[line] for line in removed)
+    texts = [content_of(each, path, objects) for each in (entry, edit.before, edit.after)]
+    lines = [text.splitlines() for text in texts]
+
+    def are_back(runs: Iterable[Iterable[object]]) -> list[bool]:
+        now, before, after = map(Counter, runs)
+        return [now[run] >= before[run] for run in before - after]
+
+    # A common line, such as `pass`, counts only beside one of its old neighbours.
+    removed = are_back(lines)
+    return bool(removed) and all(removed) and any(are_back(map(pairwise, lines)))
 
 
 def _edited(entry: Entry | None, edit: Edit, path: str, objects: Objects) -> Entry | None:

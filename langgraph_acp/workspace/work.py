@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from ..errors import ACPWorkspaceError
 from ..protocol.scrubbing import Scrubber
@@ -159,7 +159,7 @@ class Work:
     def _require_earlier_work(self, folder: Folder, last: Step) -> None:
         steps = self._total.covered_steps
         earlier = [step for step in steps if step.id < last.id and step.id not in self.turn.steps]
-        is_in = folder.placed(earlier).get
+        is_in = partial(self._journal.is_in, folder.row.id)
         planned = folder.plan([], [step for step in earlier if not is_in(step.id)])
         if lacking := planned.conflicts | kinds_of(planned.changes).keys():
             raise ACPWorkspaceError(

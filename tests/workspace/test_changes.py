@@ -155,7 +155,7 @@ def test_applying_again_after_a_reset_is_still_all_or_nothing(copier, repo, more
     "meanwhile",
     [
         f"git checkout -q .; {set_line(3, 'mine')}",
-        f"git checkout -qb release; {set_line(2, 'older')}; git commit -qam Release",
+        f"git commit -qam Fix; git checkout -qb release HEAD~; {set_line(2, 'older')}",
     ],
     ids=["a reset and an edit beside it", "another git branch"],
 )
@@ -209,6 +209,23 @@ def test_a_total_leaves_out_a_file_whose_last_change_was_not_saved(copier, repo,
 def test_a_total_keeps_the_deletion_of_a_file_that_is_then_built_and_ignored(copier):
     copier.does("git rm -q src/b.py; echo b.py >> .gitignore")
     assert copier.does("echo built > src/b.py").total.files["src/b.py"] == "deleted"
+
+
+def test_a_growing_total_goes_on_on_a_new_git_branch(copier, repo):
+    copier.does("echo one > new").total.apply()
+    sh(repo, "git checkout -qb feature; git add -A; git commit -qm One")
+    copier.does("echo two >> new").total.apply()
+    sh(repo, "echo mine >> new; git checkout -qb another")
+    copier.does("echo 1 > x").total.apply()
+    assert sh(repo, "cat new x") == "one\ntwo\nmine\n1\n"
+
+
+def test_a_removed_line_in_another_place_is_no_sign_of_a_reset(copier, repo):
+    sh(repo, "printf 'f():\\npass\\n' > m.py")
+    copier.does(set_line(2, "one", "m.py")).total.apply()
+    sh(repo, "printf 'f():\\ntwo\\ng():\\npass\\n' > m.py")
+    copier.does("echo 1 > x").total.apply()
+    assert sh(repo, "cat m.py x") == "f():\ntwo\ng():\npass\n1\n"
 
 
 def test_a_growing_total_can_be_applied_over_the_users_touches(copier, repo):

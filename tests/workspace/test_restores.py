@@ -273,12 +273,22 @@ def test_an_ignored_file_that_was_moved_into_view_is_not_taken_for_new(coder, re
     sh(repo, "printf '/.env\\n/data\\n/src/db\\n' >> .gitignore; mkdir data")
     sh(repo, "echo precious | tee .env data/rows src/db; touch -t 202001010000 .env data/* src/*")
     start = coder.here()
-    changes = coder.does(f"{move}; echo new > new")
-    assert place in changes.not_covered and place not in changes.files
-    coder.go_to(start)
+    assert coder.does(f"{move}; echo new > new").files[place] == "added"
+    assert place in coder.go_to(start)["not_covered"]
     assert (repo / place).read_text().startswith("precious")
     assert (repo / "src/a.py").exists() and not (repo / "new").exists()
     assert not (repo / "app/a.py").exists()
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["rm -r build; mkdir src/build; echo 1 > src/build/a", "cp -a src lib; echo 2 > build/o"],
+)
+def test_new_files_beside_a_change_to_an_ignored_folder_are_undone(coder, repo, script):
+    sh(repo, "echo /build >> .gitignore; mkdir build; touch -t 202001010000 build/o src/*")
+    start = coder.here()
+    added = coder.does(script).files
+    assert added and coder.go_to(start)["files"] == dict.fromkeys(added, "deleted")
 
 
 def test_a_new_file_with_an_old_date_is_undone(coder, repo):
