@@ -41,7 +41,7 @@ def test_deny_and_allow_rules(lab, pool, workdir, tmp_path, monkeypatch, agent, 
     }
     options = {"permissions": POLICY, "mcp_servers": servers, "cwd": workdir, "pool": pool}
     if agent == "codex":  # it runs git unasked
-        with pytest.raises(ACPAgentCapabilityError, match=r"git tracks .*\*\*/\*\.pem"):
+        with pytest.raises(ACPAgentCapabilityError, match=r"git has .*\*\*/\*\.pem"):
             Turn(lab, embed(acp_subgraph(agent, **options)), "Hello")
         history = PermissionRule("allow", kind="read", paths=".git")
         options["permissions"] = PermissionPolicy([*POLICY.rules, history], default="deny")
