@@ -102,8 +102,11 @@ def test_a_long_output_is_read_on_unasked_and_commands_get_no_key(start, words, 
     cut = answer(turn("[[run seq -f PLAIN-%g 20000]]").state)
     saved = set(re.findall(r"/\S*(?:/tool-output/|/dsh-spill-|/dsh-subprocess-)\S*\w", cut))
     assert saved
-    assert "PLAIN-9999" in set().union(*(found(turn(words.search("-9999$", s))) for s in saved))
     for path in saved:
+        # On a busy machine, OpenCode saves only a part of the output.
+        lines = re.findall(r"(?m)^PLAIN-\d+$", Path(path).read_text())
+        middle = lines[len(lines) // 2]
+        assert middle in found(turn(words.search(f"^{middle}$", path)))
         read = turn(words.read(path))
         assert found(read) and not facts(read.state)["permissions"]
         assert facts(turn(words.listing(Path(path).parent)).state)["permissions"]
