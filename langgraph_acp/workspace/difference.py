@@ -31,10 +31,8 @@ def changes_between(git: Git, disk: Disk, before: Snapshot, after: Snapshot) -> 
         for path in snapshot.folders:
             sides.setdefault(path, [None, None])[side] = snapshot.entry(path, stat.S_IFDIR)
     if remoded := {path for path, _ in before.modes.items() ^ after.modes.items()} - sides.keys():
-        for line in git.names("ls-tree", "-z", "-r", after.tree):
-            details, path = line.split("\t", 1)
+        for path, mode, blob in git.files_in(after.tree):
             if path in remoded:
-                mode, blob = int(details[:6], 8), details.rpartition(" ")[2]
                 sides[path] = [before.entry(path, mode, blob), after.entry(path, mode, blob)]
     return {
         path: (old, new)
@@ -86,8 +84,7 @@ def moved_into_view(
         if old is None and new and new.blob and (found := disk.stat(path))
         if found.st_mtime_ns < before.at - TICK or path.rpartition("/")[2] in names
     }
-    listed = git.names("ls-tree", "-z", "-r", before.tree) if likely else ()
-    saved = {line.split(maxsplit=3)[2] for line in listed}
+    saved = {blob for _, _, blob in git.files_in(before.tree)} if likely else set()
     return sorted(path for path, blob in likely.items() if blob not in saved)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,6 +40,13 @@ class Git:
     def names(self, *words: str, input: bytes = b"") -> list[str]:
         """The fields of a command that was given `-z`."""
         return split(self.run(*words, input=input))
+
+    def files_in(self, tree: str) -> Iterator[tuple[str, int, str]]:
+        """The path, git's mode and the blob of each file and link, at any depth."""
+        for line in self.names("ls-tree", "-z", "-r", tree):
+            details, path = line.split("\t", 1)
+            mode, _, blob = details.split()
+            yield path, int(mode, 8), blob
 
     def attempt(self, *words: str, input: bytes = b"", **options: Any) -> tuple[int, bytes, bytes]:
         with self.start(*words, stderr=subprocess.PIPE, **options) as process:

@@ -5,6 +5,7 @@ None is compressed, so that a private copy is laid out at about the speed of the
 """
 
 import os
+import stat
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -96,11 +97,10 @@ class Objects:
 
     def entries(self, tree: str, paths: Collection[str]) -> dict[str, Entry]:
         """The files and links that the tree has at those paths, with git's permissions."""
-        fields = (line.split("\t", 1) for line in self.git.names("ls-tree", "-z", "-r", tree))
-        found = ((path, details.split()) for details, path in fields if path in paths)
         return {
-            path: Entry(LINK if mode == "120000" else int(mode, 8), blob)
-            for path, (mode, _, blob) in found
+            path: Entry(LINK if stat.S_ISLNK(mode) else mode, blob)
+            for path, mode, blob in self.git.files_in(tree)
+            if path in paths
         }
 
     def diff(self, changes: Changes) -> str:
