@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from . import dialects, script
+from .dialects import anthropic
 
 DIALECTS = [
     importlib.import_module(f"{dialects.__name__}.{module.name}")
@@ -21,7 +22,7 @@ DIALECTS = [
 class ModelServer(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Exchange)
-        self.requests: list[tuple[str, Any]] = []  # (path, body) of every model request
+        self.requests: list[tuple[str, Any]] = []  # (path, body) of all but a title request
         self.spent: set[str] = set()
         self.fails_with: int | None = None  # an HTTP status for every request
 
@@ -44,7 +45,9 @@ class Exchange(BaseHTTPRequestHandler):
             self.do_GET()
             return
         self.body = json.loads(data)
-        self.server.requests.append((self.path, self.body))
+        # Claude asks for a title at any moment, and with no text that its turn does not send too.
+        if not anthropic.wants_title(self.body):
+            self.server.requests.append((self.path, self.body))
         with suppress(ConnectionError):  # a cancelled turn hangs up mid-stream
             dialect.respond(self)
 

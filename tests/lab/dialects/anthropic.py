@@ -26,19 +26,23 @@ def matches(path: str) -> bool:
     return "/v1/messages" in path
 
 
+def wants_title(body: dict[str, Any]) -> bool:
+    return "title" in str(body.get("output_config", {}).get("format"))
+
+
 def respond(exchange: Exchange) -> None:
     if "count_tokens" in exchange.path:
         exchange.send_json({"input_tokens": 100})
         return
-    wants_title = "format" in exchange.body.get("output_config", {})
-    reply = Say(['{"title": "Scripted"}']) if wants_title else exchange.decide(_read(exchange.body))
+    is_title = wants_title(exchange.body)
+    reply = Say(['{"title": "Scripted"}']) if is_title else exchange.decide(_read(exchange.body))
     if isinstance(reply, Fail):
         kind = ERROR_TYPES.get(reply.status, "api_error")
         error = {"type": kind, "message": reply.message(TOO_LONG)}
         exchange.send_json({"type": "error", "error": error}, reply.status)
         return
     message = _message(exchange.body["model"], reply)
-    if wants_title:
+    if is_title:
         message["usage"] = {"input_tokens": 0, "output_tokens": 0}
     if exchange.body.get("stream"):
         _stream(exchange, message, reply)
