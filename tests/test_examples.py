@@ -12,6 +12,11 @@ from tests.support.lab_tools import sent_to_model, write
 
 EXAMPLES = ROOT / "examples"
 SCRIPTS = sorted(path.stem for path in EXAMPLES.glob("*.py") if path.stem != "served")
+ONCE_TYPED = """
+import runpy, select, sys
+select.select([0], [], [])
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
 
 
 @pytest.fixture
@@ -25,9 +30,10 @@ def scratch(tmp_path):
 def start(host, tmp_path, scratch, workdir):
     """Starts an example in `workdir`, which is the user's checkout and must stay empty."""
 
-    def start_example(name, *arguments, env=None):
+    def start_example(name, *arguments, env=None, once_typed=False):
         env = {**(env or {**os.environ, "HOME": str(tmp_path)}), "TMPDIR": str(scratch)}
-        return host(EXAMPLES / f"{name}.py", *arguments, env=env, cwd=workdir)
+        starter = [ONCE_TYPED] if once_typed else []
+        return host(*starter, EXAMPLES / f"{name}.py", *arguments, env=env, cwd=workdir)
 
     yield start_example
     assert list(workdir.iterdir()) == []
@@ -88,7 +94,7 @@ def test_approvals_shows_the_diff_and_does_as_it_is_told(start, tmp_path, reply,
 
 def test_approvals_takes_no_line_for_the_answer_to_a_later_question(start, scratch):
     early = ["y"] * 20 + ["naïve \x1b[8m\r"]
-    example = start("approvals")
+    example = start("approvals", once_typed=True)  # or the question could come before the lines
     example.send("\n".join(early))
     example.wait_for("Allow it?").send("no need for a greeting")
     example.wait_for("still open").send("n")

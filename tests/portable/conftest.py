@@ -18,7 +18,8 @@ from tests.support.workspaces import shell_agent
 
 
 def git(folder, *words):
-    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *words]
+    settings = ("user.name=Test", "user.email=test@example.com", "maintenance.auto=false")
+    command = ["git", *(word for setting in settings for word in ("-c", setting)), *words]
     return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 

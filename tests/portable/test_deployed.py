@@ -11,11 +11,13 @@ from langgraph_sdk import get_sync_client
 
 from tests.lab.server import scripted_model
 from tests.portable.conftest import git
+from tests.sandbox.conftest import processes_with
 from tests.support.dev_server import DevServer, Thread
 from tests.support.hosts import ROOT
 from tests.support.lab_tools import write
 from tests.support.person import APPROVE
 from tests.support.real_agents import RealAgents
+from tests.support.waiting import eventually
 
 USERS = {
     "ada": {"identity": "ada", "tenant": "acme", "permissions": ["answer"]},
@@ -97,6 +99,7 @@ def test_claude_goes_on_in_another_process_after_a_kill(
             "token-b [[insist echo ran >> log]]",
         )
         worker("first", *turns).wait_for("asked: echo ran").kill()
+        eventually(lambda: not processes_with(tmp_path / "first"))  # Claude may still be writing
         shutil.rmtree(tmp_path / "first")
         second = worker("second", APPROVE, "[[recall]]")
         recalled = second.result()

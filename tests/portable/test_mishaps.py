@@ -1,6 +1,7 @@
 """Workers that stop, stall or come back, and a database that goes back in time."""
 
 import copy
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -11,7 +12,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph_acp import ACPError, PrivateCopy
 from tests.portable.conftest import files_in, run, stored
 from tests.support.graphs import answer, thread
-from tests.support.waiting import eventually
+from tests.support.waiting import DEADLINE, eventually
 
 RECALL = "What do you remember?"
 
@@ -46,25 +47,35 @@ def test_a_kill_between_a_save_and_its_record(workers, saves):
     assert files_in(state) == {"a": "a\n", "c": "c\n", "d": "d\n"}
 
 
-def test_a_cancelled_turn_keeps_what_its_finished_calls_did(workers):
-    first, second = workers(permissions="allow")
-    turn = {"messages": "[[sh echo a > a]] [[run look]] [[hang]]"}
+class Watched(InMemorySaver):
+    """It tells when a record names a save of files. `list` cannot bear a write meanwhile."""
 
-    def has_saved_a_file():
-        return any(save.get("files") for save in stored(first.saver))
+    def __init__(self):
+        super().__init__()
+        self.has_recorded_files, self._saves_of_files = threading.Event(), set()
+
+    def put_writes(self, config, writes, *more):
+        super().put_writes(config, writes, *more)
+        saves = (each for key, each in writes if key == "entry" and "before" in each)
+        self._saves_of_files.update(save["id"] for save in saves if save.get("files"))
+
+    def put(self, config, checkpoint, *more):
+        place = super().put(config, checkpoint, *more)
+        if checkpoint["channel_values"].get("files", {}).get("saved") in self._saves_of_files:
+            self.has_recorded_files.set()
+        return place
+
+
+def test_a_cancelled_turn_keeps_what_its_finished_calls_did(workers):
+    first, second = workers(saver=Watched(), permissions="allow")
+    turn = {"messages": "[[sh echo a > a]] [[run look]] [[hang]]"}
 
     stream = first.graph().stream(turn, thread(), stream_mode="custom", subgraphs=True)
     with closing(stream):
         next(event for _, event in stream if event["type"] == "acp.tool.completed")
-        eventually(lambda: has_saved_a_file() and newest_save_has_its_record(first.saver))
+        assert first.saver.has_recorded_files.wait(DEADLINE)
 
     assert files_in(run(second, "true")) == {"a": "a\n"}
-
-
-def newest_save_has_its_record(saver):
-    newest = [save["id"] for save in stored(saver) if save.get("files")][-1]
-    values = (each.checkpoint["channel_values"] for each in saver.list(thread()))
-    return any(value.get("files", {}).get("saved") == newest for value in values)
 
 
 def test_a_worker_that_was_taken_for_dead_cannot_undo_its_successor(workers, tmp_path):
