@@ -9,7 +9,9 @@ from langgraph_acp import ACPAuthError, ACPPromptError, acp_subgraph, default_re
 from langgraph_acp.errors import PromptTooLongError
 from langgraph_acp.graph.options.toolbox import Toolbox
 from langgraph_acp.protocol.transcript import Transcript
+from langgraph_acp.runtime.process import AgentProcess
 from tests.lab.lab import AGENTS
+from tests.lab.server import Exchange
 from tests.support.contract_prompts import Directives
 from tests.support.graphs import answer, embed, facts, say, thread
 from tests.support.hosts import PROGRAMS
@@ -47,8 +49,15 @@ class Chat:
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-def test_a_real_agent_whose_model_misbehaves(lab, pool, workdir, agent):
+def test_a_real_agent_whose_model_misbehaves(lab, pool, workdir, agent, monkeypatch):
     chat = Chat(lab.use(agent), cwd=workdir, pool=pool)
+
+    def break_once_heard(exchange):
+        """An agent that reads the words and the break together may drop the words."""
+        eventually(lambda: chat.streamed or agent == "dsh")
+        raise ConnectionAbortedError
+
+    monkeypatch.setattr(Exchange, "break_off", break_once_heard)
 
     parts = ["Let me see. ", "APPROVED"]
     said = chat.say(f"[[parts {' | '.join(parts)}]]")
@@ -102,7 +111,18 @@ def test_a_retry_that_does_not_stream_keeps_its_start(lab, pool, workdir):
     assert not lab.model.requests[-1][1].get("stream")
 
 
-def test_a_turn_that_claude_starts_for_itself_is_no_part_of_the_next(lab, pool, workdir):
+def test_a_turn_that_claude_starts_for_itself_is_no_part_of_the_next(
+    lab, pool, workdir, monkeypatch
+):
+    prompts, prompt, send_event = [], AgentProcess.prompt, Exchange.send_event
+
+    def end_after_the_next_prompt(exchange, payload, name=None):
+        if payload.get("delta", {}).get("text") == "c14 ":
+            eventually(lambda: len(prompts) > 1)
+        send_event(exchange, payload, name)
+
+    monkeypatch.setattr(AgentProcess, "prompt", lambda *args: prompts.append(prompt(*args)))
+    monkeypatch.setattr(Exchange, "send_event", end_after_the_next_prompt)
     chat = Chat(lab.use("claude"), cwd=workdir, pool=pool, permissions="allow")
     command = "until [ -e go ]; do sleep 0.05; done # [[stream 15 0.1]]"
     chat.say(calls("Bash", command=command, run_in_background=True))

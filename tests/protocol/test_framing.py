@@ -1,11 +1,13 @@
 """What an agent writes besides, between and after the frames of its answer."""
 
+import asyncio
 import logging
 
 import pytest
 
 from langgraph_acp import ACPConnectionError, ACPPromptError
 from langgraph_acp.protocol.framing import FrameReader
+from langgraph_acp.transport.stdio import StdioTransport
 from tests.support.graphs import answer, say, thread
 from tests.support.hardening import chunk, update
 from tests.support.waiting import eventually
@@ -88,9 +90,22 @@ def test_late_words_that_overlap_the_next_turn_are_known_by_their_message_id(bui
     assert answer(say(graph, late_then_new)) == "Next"
 
 
-def test_a_quiet_period_takes_in_words_after_the_response(build, scripted):
+def test_a_quiet_period_takes_in_words_after_the_response(build, scripted, monkeypatch):
+    receive = StdioTransport.receive
+
+    async def receive_with_a_gap(transport):
+        """The gap is on the host's own clock, so that a slow agent cannot widen it."""
+        if b"stopReason" in (data := await receive(transport)):
+            scripted.open_gate("go")
+            eventually(lambda: scripted.reached("said"))
+        elif b'"lo"' in data:
+            await asyncio.sleep(0.02)
+        return data
+
+    monkeypatch.setattr(StdioTransport, "receive", receive_with_a_gap)
     graph = build(scripted.provider_with(quiet_period=0.5))
-    assert answer(say(graph, "[[say Hel]] [[late]] [[sleep 0.02]] [[say lo]]")) == "Hello"
+    prompt = "[[say Hel]] [[late]] [[wait go]] [[say lo]] [[mark said]]"
+    assert answer(say(graph, prompt)) == "Hello"
     assert answer(say(graph, "[[say Next]]")) == "Next"
 
 

@@ -1,13 +1,17 @@
 """Which of an agent's words are its answer, and what else an answer may hold."""
 
+import itertools
+
 import pytest
 from langchain_core.messages import HumanMessage
 from langgraph.graph import MessagesState
+from langgraph.pregel._retry import _TimedAttemptScope
 from langgraph.types import TimeoutPolicy
 
 from langgraph_acp import ACPNode, acp_subgraph, acp_tool
 from tests.support.graphs import embed, say, thread
 from tests.support.updates import chunk, own_call, update
+from tests.support.waiting import DEADLINE
 
 
 class Review(MessagesState):
@@ -66,16 +70,21 @@ def test_any_call_id_becomes_one_that_model_apis_take(scripted, pool):
 
 
 @pytest.mark.parametrize("entry", ["subgraph", "node", "tool"])
-async def test_any_update_is_a_heartbeat(scripted, pool, entry):
+async def test_any_update_is_a_heartbeat(scripted, pool, entry, monkeypatch):
+    """The agent goes on from a thought only once LangGraph has had one more heartbeat."""
+    beats, touch = itertools.count(), _TimedAttemptScope.touch
+    monkeypatch.setattr(
+        _TimedAttemptScope, "touch", lambda scope: touch(scope) or scripted.open_gate(next(beats))
+    )
+
     async def through_a_tool(state):
         await acp_tool(scripted.provider, pool=pool).ainvoke(state["messages"][-1].text)
 
     kinds = {"subgraph": acp_subgraph, "node": ACPNode}
     node = kinds[entry](scripted.provider, pool=pool) if entry in kinds else through_a_tool
-    graph = embed(node, timeout=TimeoutPolicy(idle_timeout=2, refresh_on="heartbeat"))
-    await graph.ainvoke(
-        {"messages": "[[think hm]] [[sleep 0.1]]" * 25 + "[[mark end]] [[say a]]"}, thread()
-    )
+    graph = embed(node, timeout=TimeoutPolicy(idle_timeout=DEADLINE, refresh_on="heartbeat"))
+    thoughts = "".join(f"[[think hm]] [[wait {beat}]]" for beat in range(25))
+    await graph.ainvoke({"messages": f"{thoughts} [[mark end]] [[say a]]"}, thread())
     assert scripted.reached("end")
 
 
