@@ -24,10 +24,10 @@ def test_a_hang_at_start_up(build, scripted, pool, method):
     assert is_at_rest(pool)
 
 
-async def test_a_hang_in_a_turn_shows_stderr(build, scripted):
+async def test_a_hang_in_a_turn_shows_stderr(build, scripted, clock):
     graph = build(timeouts=ACPTimeouts(idle=2))
     with pytest.raises(ACPTimeoutError, match=r"(?s)idle for 2 s.*retrying"):
-        await graph.ainvoke({"messages": "[[stderr retrying]] [[hang]]"}, thread())
+        await graph.ainvoke({"messages": f"[[stderr retrying]] {clock.hang()}"}, thread())
     assert "session/cancel" in scripted.methods
 
 
@@ -36,10 +36,10 @@ def test_a_turn_that_keeps_talking_meets_the_turn_timeout(build):
         say(build(timeouts=ACPTimeouts(turn=0.5)), "[[say a]] [[sleep 0.05]]" * 600)
 
 
-def test_end_turn_after_a_timeout_is_no_answer(build, scripted, pool):
-    graph = build(timeouts=ACPTimeouts(idle=2))
+def test_end_turn_after_a_timeout_is_no_answer(build, scripted, pool, clock):
+    graph, part = build(timeouts=ACPTimeouts(idle=2)), '[[say Part]] [[usage {"totalTokens": 0}]]'
     with pytest.raises(ACPTimeoutError):
-        say(graph, '[[say Part]] [[usage {"totalTokens": 0}]] [[hang end_turn]]')
+        say(graph, f"{part} {clock.hang('end_turn')}")
     assert [m.type for m in graph.get_state(thread()).values["messages"]] == ["human"]
     patient = embed(acp_subgraph(scripted.provider, pool=pool), graph.checkpointer)
     state = patient.invoke(None, thread())
@@ -47,20 +47,21 @@ def test_end_turn_after_a_timeout_is_no_answer(build, scripted, pool):
     assert "Part" not in scripted.prompts[-1]
 
 
-def test_a_running_tool_earns_a_longer_wait(build):
+def test_a_running_tool_earns_a_longer_wait(build, clock):
     graph = build(timeouts=ACPTimeouts(idle=1))
-    assert answer(say(graph, f"{RUNNING} [[sleep 2]] {FINISHED} [[say Done]]")) == "Done"
+    assert answer(say(graph, f"{RUNNING} {clock.silence(2)} {FINISHED} [[say Done]]")) == "Done"
 
 
-def test_that_wait_has_a_bound_and_names_the_tool(build):
+def test_that_wait_has_a_bound_and_names_the_tool(build, clock):
     with pytest.raises(ACPTimeoutError, match="idle for 4 s in its tool 'npm install'"):
-        say(build(timeouts=ACPTimeouts(idle=1)), f"{RUNNING} [[hang]]")
+        say(build(timeouts=ACPTimeouts(idle=1)), f"{RUNNING} {clock.hang()}")
 
 
-def test_time_in_our_tools_is_not_the_agents(build):
+def test_time_in_our_tools_is_not_the_agents(build, clock):
     def slow() -> str:
         """Outlast both timeouts."""
         time.sleep(1.5)
+        clock.advance(1.5)
         return "late"
 
     graph = build(tools=[slow], timeouts=ACPTimeouts(idle=1, turn=1))

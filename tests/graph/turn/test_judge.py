@@ -105,13 +105,14 @@ async def test_a_function_decides(node, scripted, function, is_async):
     assert (shown(state), scripted.ran) == ("ask", ["allow"])
 
 
-def test_a_function_may_wait_for_a_person_past_the_idle_timeout(node, scripted):
+def test_a_function_may_wait_for_a_person_past_the_idle_timeout(node, scripted, clock):
     decision = Future()
     graph = embed(node(permissions=lambda _: decision.result(60), timeouts=ACPTimeouts(idle=1)))
 
     with ThreadPoolExecutor() as threads:
         run = threads.submit(say, graph, "[[run& ls]] [[sleep 4.2]] [[mark late]]")
         eventually(lambda: scripted.reached("late"))
+        clock.advance(4.2)
         decision.set_result("allow")
 
     assert answer(run.result()) == "ran: ls"

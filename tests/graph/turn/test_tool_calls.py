@@ -9,6 +9,7 @@ from langgraph.types import Command, interrupt
 
 from langgraph_acp import acp_subgraph
 from langgraph_acp.graph.options.keywords import ACPTimeouts
+from langgraph_acp.runtime.inbox import Inbox
 from tests.support.graphs import answer, embed, question, say, thread
 from tests.support.scripted import heard
 from tests.support.updates import update
@@ -204,15 +205,24 @@ def test_a_slow_call_that_is_abandoned_and_repeated_runs_once(scripted, pool):
     assert (runs, len(scripted.prompts)) == ([1], 1)
 
 
-def test_a_real_agent_that_times_a_call_out_is_told_the_result(lab, pool, workdir):
-    runs = []
+def test_a_real_agent_that_times_a_call_out_is_told_the_result(lab, pool, workdir, monkeypatch):
+    runs, calls, submit = [], [], Inbox.submit
+
+    def submit_and_hold(inbox, request, *rest):
+        """A call that is withdrawn before it has begun never runs, so read no further till then."""
+        submit(inbox, request, *rest)
+        if request.kind == "tool":
+            calls.append(request)
+            eventually(lambda: runs)
 
     def slow() -> str:
         """Outlast the agent's patience."""
         runs.append(1)
         eventually(lambda: "timed out" in json.dumps(lab.model.requests[-1][1]["messages"]))
+        eventually(calls[0].reply.cancelled)  # the model may hear of it before we do
         return "at last"
 
+    monkeypatch.setattr(Inbox, "submit", submit_and_hold)
     env = {"MCP_TOOL_TIMEOUT": "1000"}
     node = acp_subgraph(lab.use("claude"), tools=[slow], env=env, cwd=workdir, pool=pool)
     assert answer(say(embed(node), "[[call slow]]"))
@@ -220,10 +230,11 @@ def test_a_real_agent_that_times_a_call_out_is_told_the_result(lab, pool, workdi
     assert any("at last" in json.dumps(body) for _, body in lab.model.requests)
 
 
-def test_waiting_for_a_tool_counts_towards_no_timeout(scripted, pool):
+def test_waiting_for_a_tool_counts_towards_no_timeout(scripted, pool, clock):
     def slow() -> str:
         """Outlast the timeouts."""
         eventually(lambda: scripted.reached("later"))
+        clock.advance(3.5)
         return "at last"
 
     timeouts = ACPTimeouts(idle=3, turn=3)
