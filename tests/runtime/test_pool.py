@@ -200,12 +200,13 @@ def test_closing_during_a_tool_keeps_its_result(build, scripted, pool):
 
     def close() -> str:
         """Close the pool."""
+        eventually(lambda: scripted.reached("waiting"))  # only then does a cancel cut the call off
         runs.append(pool.close())
         return "closed"
 
     graph = build(tools=[close])
     with pytest.raises(ACPError, match="pool was closed"):
-        say(graph, "[[call close]]")
+        say(graph, "[[call& close]] [[mark waiting]]")
     assert answer(graph.invoke(None, thread())) == "result: closed"
     assert len(runs) == 1
 

@@ -16,6 +16,7 @@ from langgraph_acp import (
     ACPPromptError,
     acp_subgraph,
 )
+from langgraph_acp.graph.turn import failure
 from tests.support.graphs import answer, embed, facts, say, thread
 from tests.support.person import APPROVE, asks, reply
 
@@ -197,7 +198,9 @@ def test_the_cost_of_a_prompt_that_failed_counts(node, scripted):
     assert (stopped(graph, costs(3)).limit, len(scripted.prompts)) == ("cost", 1)
 
 
-def test_a_call_that_seems_to_run_and_then_asks_is_not_in_partial(node):
+def test_a_call_that_seems_to_run_and_then_asks_is_not_in_partial(node, monkeypatch):
+    # The wait ends with the request, and must outlast a stall of the agent.
+    monkeypatch.setattr(failure, "_REQUEST_SECONDS", 15 * failure._REQUEST_SECONDS)
     call = {"toolCallId": "late", "kind": "execute", "rawInput": {"command": "b"}}
     seems_to_run = json.dumps(call | {"sessionUpdate": "tool_call", "status": "in_progress"})
     graph = embed(node(limits=ACPLimits(tool_calls=1), permissions="allow"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,6 +16,7 @@ from langgraph_acp import (
     ACPPool,
     ACPPromptError,
     ACPSessionError,
+    StdioACPProvider,
     asteer,
     steer,
 )
@@ -38,6 +40,19 @@ def at_work(scripted):
 
         yield start
         scripted.open_gate("gate")
+
+
+@pytest.fixture
+def may_start(monkeypatch):
+    """No agent starts until this is set. A run does not wait for the reader of its events."""
+    may_start, connect = threading.Event(), StdioACPProvider.connect
+
+    async def connect_when_allowed(provider, launch):
+        await aeventually(may_start.is_set)
+        return await connect(provider, launch)
+
+    monkeypatch.setattr(StdioACPProvider, "connect", connect_when_allowed)
+    return may_start
 
 
 def times_sent(scripted):
@@ -73,12 +88,13 @@ def test_there_is_nothing_to_steer_outside_a_turn(graph, at_work):
     assert not steer(thread(), NOTE)
 
 
-def test_a_message_sent_while_the_agent_starts_goes_with_the_prompt(placed, scripted):
+def test_a_message_sent_while_the_agent_starts_goes_with_the_prompt(placed, scripted, may_start):
     graph, accepted = placed(), []
     events = graph.stream({"messages": "Hi"}, thread(), **EVENTS)
     for _, event in events:
         if event["type"] == "acp.session.starting":
             accepted.append(steer(thread(), NOTE))
+            may_start.set()
 
     assert (accepted, times_sent(scripted)) == ([True], 1)
     assert kinds(graph.get_state(thread()).values) == ["human", "human", "ai"]
@@ -242,12 +258,14 @@ def test_a_message_stays_out_of_a_new_thread_with_that_id(node, at_work, scripte
     assert (kinds(say(graph, "Hello")), times_sent(scripted)) == (["human", "ai"], 0)
 
 
-def test_a_message_outlasts_an_agent_that_did_not_start(node, scripted, pool):
+def test_a_message_outlasts_an_agent_that_did_not_start(node, scripted, pool, may_start):
     scripted.configure(error_on={"session/new": {"code": -32603, "message": "not now"}})
     graph = embed(node(), saver := InMemorySaver())
     with pytest.raises(ACPError):
         for _, event in graph.stream({"messages": "Hi"}, thread(), **EVENTS):
-            assert event["type"] != "acp.session.starting" or steer(thread(), NOTE)
+            if event["type"] == "acp.session.starting":
+                assert steer(thread(), NOTE)
+                may_start.set()
     scripted.configure(error_on={})
 
     with ACPPool() as elsewhere:
