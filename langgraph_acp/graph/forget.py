@@ -7,6 +7,7 @@ from typing import Any
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from ..agents.registry import provider_of
+from ..compat.listing import listed
 from ..errors import ACPAgentNotFoundError, ACPOptionError, ACPSessionError
 from ..protocol.values import digest
 from ..runtime.effects import Awaiting, Blocking, Effects, run_blocking
@@ -53,7 +54,7 @@ async def _forget(io: Effects, saver: BaseCheckpointSaver[Any], thread_id: objec
     ):
         raise ACPOptionError("`forget` takes the graph's checkpointer, and then the thread's id.")
     thread = str(thread_id)
-    saved = await io.method(saver, "list", {"configurable": {"thread_id": thread}})
+    saved = await listed(io, saver, {"configurable": {"thread_id": thread}})
     # A copied thread has the original's records too.
     bindings = [
         record for record in records_among(Record, saved) if record.thread == digest(thread)

@@ -17,6 +17,7 @@ from typing import Any, Literal, Protocol
 
 from langgraph.checkpoint.base import CheckpointTuple
 
+from ...compat.listing import listed
 from ...compat.run import Run
 from ...runtime.effects import Effects
 
@@ -109,8 +110,8 @@ class Lineage:
             return False
         if not record.is_finished:
             return origin.source in _STEPS and max(origin.versions) in now.versions
-        place, step = {"configurable": self._place}, {"step": origin.step + 1, "source": "loop"}
-        children = map(_ancestor, await self._saver("list", place, filter=step))
+        step = {"step": origin.step + 1, "source": "loop"}
+        children = map(_ancestor, await self._listed(filter=step))
         own = (c.versions - origin.versions for c in children if c.parent_id == origin.id)
         return any(not now.versions.isdisjoint(versions) for versions in own)
 
@@ -137,7 +138,7 @@ class Lineage:
             return False
         # The branch has the turn unless another one left the origin first.
         before = {"configurable": {"checkpoint_id": child.id}}
-        earlier = await self._saver("list", {"configurable": self._place}, before=before, limit=1)
+        earlier = await self._listed(before=before, limit=1)
         return not earlier or earlier[0].checkpoint["id"] <= record.origin
 
     async def _is_next_step(self, child: _Ancestor, origin_id: str) -> bool:
@@ -150,9 +151,9 @@ class Lineage:
     async def _ancestor(self, checkpoint_id: str) -> _Ancestor | None:
         if checkpoint_id not in self._ancestors:
             config = {"configurable": {**self._place, "checkpoint_id": checkpoint_id}}
-            saved = await self._saver("get_tuple", config)
+            saved = await self._io.method(self._run.saver, "get_tuple", config)
             self._ancestors[checkpoint_id] = saved and _ancestor(saved)
         return self._ancestors[checkpoint_id]
 
-    async def _saver(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        return await self._io.method(self._run.saver, method, *args, **kwargs)
+    async def _listed(self, **options: Any) -> list[CheckpointTuple]:
+        return await listed(self._io, self._run.saver, {"configurable": self._place}, **options)

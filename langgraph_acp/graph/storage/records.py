@@ -11,6 +11,7 @@ from uuid import UUID
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, empty_checkpoint
 
+from ...compat.listing import listed
 from ...protocol.values import digest
 from ...runtime.effects import Effects
 from ...sessions.stored import Stored
@@ -45,7 +46,7 @@ class SavedRecords(Generic[R]):
         """Every record, newest first."""
         config: RunnableConfig = {"configurable": self._place}
         before = None
-        while page := await io.method(self._saver, "list", config, before=before, limit=_PAGE):
+        while page := await listed(io, self._saver, config, before=before, limit=_PAGE):
             for saved in page:
                 yield _record(self._kind, saved)
             before = page[-1].config
