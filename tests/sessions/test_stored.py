@@ -67,6 +67,11 @@ def test_a_stored_question_can_be_answered(graph, shape, scripted):
     assert scripted.ran == ["deploy"]
 
 
+@pytest.mark.parametrize("shape", ["writes"])
+def test_what_a_tool_wrote_before_a_stored_question_arrives_once(graph):
+    assert graph.invoke(APPROVE, thread())["labels"] == ["bug"]
+
+
 def test_a_stored_binding_knows_what_its_session_has_seen(graph, shape, scripted):
     known = "token-c" if shape == "send" else "token-a token-b token-c"
     assert answer(say(graph, "token-c [[recall]]")) == f"recall: {known}"

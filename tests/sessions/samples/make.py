@@ -6,13 +6,16 @@ format's sample must never change.
 
 import dataclasses
 import json
+import operator
 import tempfile
 from pathlib import Path
+from typing import Annotated
 
-from langchain_core.messages import AIMessage, BaseMessage, message_to_dict
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, message_to_dict
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command, Send
 
 from langgraph_acp import ACPNode, ACPPool, acp_subgraph, acp_tool
@@ -50,13 +53,31 @@ def as_send(agent, saver, **options):
     return builder.compile(saver)
 
 
+class Labelled(MessagesState):
+    labels: Annotated[list[str], operator.add]
+
+
+@tool
+def label(name: str, runtime: ToolRuntime) -> Command:
+    """Label the ticket."""
+    done = ToolMessage("Labelled", tool_call_id=runtime.tool_call_id)
+    return Command(update={"labels": [name], "messages": [done]})
+
+
+def with_tools(agent, saver, **options):
+    builder = StateGraph(Labelled).add_node("agent", acp_subgraph(agent, tools=[label], **options))
+    return builder.add_edge(START, "agent").compile(saver)
+
+
 # "decided" is a node whose question was approved, in a run that failed before the agent had that.
+# In "writes", a tool has updated the state before the question.
 SHAPES = {
     "node": as_node,
     "inner-call": as_inner_call,
     "tool": as_tool,
     "send": as_send,
     "decided": as_node,
+    "writes": with_tools,
 }
 
 
@@ -83,7 +104,8 @@ def make(shape):
     with tempfile.TemporaryDirectory() as folder, ACPPool() as pool:
         graph = build(shape, scripted := Scripted(folder), pool, saver)
         say(graph, "token-a [[say hello]]")
-        say(graph, "token-b [[run deploy]] [[recall]]")
+        labelling = '[[call label {"name": "bug"}]] ' if shape == "writes" else ""
+        say(graph, f"token-b {labelling}[[run deploy]] [[recall]]")
         if shape == "decided":
             pool.close()
             scripted.configure(crash_on={"start": 1})
