@@ -48,9 +48,9 @@ otherwise gets "ok". If it starts with "<permission-rejected", the rejected step
 
 import os
 import sys
-import threading
 
 import scripted_json as json
+import scripted_threads as threads
 from scripted_sessions import Session
 from scripted_turn import Turn
 from scripted_verbs import VERBS, endless
@@ -100,7 +100,7 @@ class Agent:
         self.sessions = {}
         self.turns = {}
         self.is_authenticated = False
-        self.exit_lock = threading.Lock()  # held to put off the exit at the end of stdin
+        self.exit_lock = threads.Lock()  # held to put off the exit at the end of stdin
 
     def read_config(self):
         try:
@@ -141,7 +141,7 @@ class Agent:
             else:
                 self.wire.deliver(frame)
         if self.config["ignore_eof"]:
-            threading.Event().wait()
+            threads.Event().wait()
         with self.exit_lock:
             os._exit(0)
 
@@ -279,7 +279,7 @@ class Agent:
     def start_turn(self, request_id, params):
         session = self.opened(params)
         turn = self.turns[session.id] = Turn(self, session, request_id, params["prompt"], VERBS)
-        threading.Thread(target=turn.run, daemon=True).start()
+        threads.start(turn.run)
 
     def cancel(self, session_id):
         if turn := self.turns.get(session_id):

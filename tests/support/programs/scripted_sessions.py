@@ -2,9 +2,9 @@
 
 import fcntl
 import os
-import threading
 
 import scripted_json as json
+import scripted_threads as threads
 from scripted_wire import RpcError
 
 STORED = ("id", "cwd", "turns", "steps", "system_prompt")
@@ -22,7 +22,7 @@ class Session:
         self.servers = []
         self.options = {}
         self.lock_file = None
-        self.save_lock = threading.Lock()
+        self.save_lock = threads.Lock()
 
     @classmethod
     def read(cls, folder, session_id):

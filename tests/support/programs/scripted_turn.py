@@ -1,7 +1,6 @@
 """One turn of the scripted agent: which steps it takes, and how it ends."""
 
-import threading
-
+import scripted_threads as threads
 from scripted_wire import RpcError
 
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
@@ -48,9 +47,9 @@ class Turn:
     def __init__(self, agent, session, request_id, blocks, verbs):
         self.agent, self.wire, self.session = agent, agent.wire, session
         self.request_id, self.verbs = request_id, verbs
-        self.cancelled = threading.Event()
-        self.current = threading.local()  # this thread's step, and whether it has sent a request
-        self.threads = []
+        self.cancelled = threads.Event()
+        self.current = threads.local()  # this thread's step, and whether it has sent a request
+        self.background = []
         self.open_requests = {}
         self.outcomes = {}  # by position, since steps in the background end in any order
         self.ending = None  # a Stop or an RpcError
@@ -73,11 +72,9 @@ class Turn:
         for position, step in enumerate(self.steps):
             if self.ending or self.cancelled.is_set():
                 break
-            under_way = threading.Event()
+            under_way = threads.Event()
             if step["background"]:
-                thread = threading.Thread(target=self.take, args=(position, step, under_way))
-                self.threads.append(thread)
-                thread.start()
+                self.background.append(threads.start(self.take, position, step, under_way))
                 under_way.wait()  # keeps the requests in the prompt's order
             else:
                 self.take(position, step, under_way)
@@ -117,8 +114,8 @@ class Turn:
             self.session.save()
 
     def join(self):
-        for thread in self.threads:
-            thread.join()
+        for ended in self.background:
+            ended.wait()
 
     def reply(self):
         if self.has_replied:
@@ -148,8 +145,9 @@ class Turn:
 
     def request(self, method, params):
         """Send a request, and return the whole frame that answers it."""
-        request_id, reply = self.wire.request(method, params)
-        self.open_requests[request_id] = reply
+        request_id, reply = self.wire.expect_reply()
+        self.open_requests[request_id] = reply  # first, or a reply could get ahead of a cancel
+        self.wire.send(id=request_id, method=method, params=params)
         self.current.under_way.set()
         if self.cancelled.is_set():
             reply.put(Stop("cancelled"))  # behind any reply that came before the cancel

@@ -6,10 +6,10 @@ A verb takes the turn and the rest of its directive. Text that it returns is its
 import itertools
 import os
 import sys
-import threading
 import time
 
 import scripted_json as json
+import scripted_threads as threads
 from scripted_turn import Abandoned, Stop
 from scripted_wire import RpcError
 
@@ -232,7 +232,7 @@ def crash_once(turn, rest):
 def hang(turn, how):
     turn.finish_step()
     mark(turn, "hang")
-    (threading.Event() if how == "forever" else turn.cancelled).wait()
+    (threads.Event() if how == "forever" else turn.cancelled).wait()
     raise Stop(how or "cancelled")
 
 

@@ -3,10 +3,10 @@
 import itertools
 import os
 import sys
-import threading
 from _queue import SimpleQueue
 
 import scripted_json as json
+import scripted_threads as threads
 
 
 class RpcError(Exception):
@@ -17,7 +17,7 @@ class RpcError(Exception):
 class Wire:
     def __init__(self, newline):
         self.newline = newline
-        self.write_lock = threading.Lock()
+        self.write_lock = threads.Lock()
         self.ids = itertools.count()  # from 0, as real agents do, so they collide with the client's
         self.replies = {}
 
@@ -41,11 +41,10 @@ class Wire:
     def chunk(self, session_id, text, kind="agent_message_chunk"):
         self.update(session_id, {"sessionUpdate": kind, "content": {"type": "text", "text": text}})
 
-    def request(self, method, params):
-        """Send a request, and return its id and the queue on which its reply will come."""
+    def expect_reply(self):
+        """The id for a new request, and the queue on which its reply will come."""
         request_id = next(self.ids)
         reply = self.replies[request_id] = SimpleQueue()
-        self.send(id=request_id, method=method, params=params)
         return request_id, reply
 
     def deliver(self, frame):
