@@ -4,7 +4,6 @@ import importlib
 import json
 import pkgutil
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -80,7 +79,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.wfile.write(f"{head}data: {data}\n\n".encode())
 
     def break_off(self) -> None:
-        time.sleep(0.2)  # or a client may drop the text along with the connection
+        """A client may drop the text too. A test that needs the text replaces this with a wait."""
         raise ConnectionAbortedError
 
     def log_message(self, format: str, *args: Any) -> None:

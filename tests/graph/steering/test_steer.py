@@ -207,9 +207,10 @@ def test_messages_that_race_the_end_of_a_turn_are_answered_or_refused(graph, scr
     accepted = []
     with ThreadPoolExecutor(1) as threads:
         for number in range(30):
+            sent = len(scripted.prompts)
             running = threads.submit(say, graph, "[[stream 50]]")
             for attempt in range(3):
-                eventually(lambda n=number, r=running: len(scripted.prompts) > n or r.done())
+                eventually(lambda n=sent, r=running: len(scripted.prompts) > n or r.done())
                 accepted += [text] if steer(thread(), text := f"token-{number}x{attempt}") else []
             state = running.result()
 

@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import sys
+import threading
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 
@@ -26,6 +27,8 @@ def work(job):
 
     def count(event, arguments):
         nonlocal left
+        if threading.current_thread().name == "acp-holder":  # its beat comes at any moment
+            return
         is_in_folder = job["cwd"] in str(arguments) or kind == "any"
         if event in MOMENTS[kind] and is_in_folder and not (left := left - 1):
             os.kill(os.getpid(), signal.SIGKILL)
