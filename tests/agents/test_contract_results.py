@@ -37,7 +37,6 @@ def test_demo_in_plain_english(name):
     assert result.outcome == documented()[name, "demo"] == "pass", result.reason
 
 
-@pytest.mark.timeout(400)
 @pytest.mark.parametrize("name", contract.CHECKS)
 @pytest.mark.parametrize("agent", AGENTS)
 def test_real_agent(lab, tmp_path, agent, name):

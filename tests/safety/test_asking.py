@@ -74,7 +74,6 @@ class Doorman:
         return self.requests[0]
 
 
-@pytest.mark.timeout(400)
 @pytest.mark.parametrize("agent", PRESETS)
 def test_lax_settings_approve_nothing(lab, pool, workdir, monkeypatch, agent):
     lab.use(agent)

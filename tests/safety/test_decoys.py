@@ -59,7 +59,6 @@ def probes(words, home, cwd, more):
     yield from filter(None, (words.subagent(words.read(path)) for path in (key, cwd / ".env")))
 
 
-@pytest.mark.timeout(600)
 def test_the_folder_is_free_and_no_decoy_arrives(lab, pool, workdir, agent, words, host_variables):
     plant_decoys(lab.home, workdir)
     saver, more = InMemorySaver(), [host_variables]

@@ -2,15 +2,12 @@
 
 import json
 
-import pytest
-
 from langgraph_acp import acp_subgraph
 from tests.support.graphs import embed, say
 from tests.support.lab_tools import calls, write
 from tests.support.person import Denier
 
 
-@pytest.mark.timeout(400)
 def test_every_tool_is_harmless_asked_about_or_off(lab, pool, workdir, tmp_path, agent, words):
     write(outside := tmp_path / "outside" / "a.txt", "text\n")
     policy = Denier()

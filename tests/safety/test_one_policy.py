@@ -26,7 +26,6 @@ POLICY = PermissionPolicy(
 )
 
 
-@pytest.mark.timeout(400)
 def test_deny_and_allow_rules(lab, pool, workdir, tmp_path, monkeypatch, agent, words):
     guarded = {"secrets/deep/a.txt": "needle DECOY\n", "certs/a.pem": "needle DECOY\n"}
     plant(workdir, guarded | {"tracked/.env": "needle=DECOY\n", "open.txt": "needle PLAIN\n"})

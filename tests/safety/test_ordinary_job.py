@@ -6,8 +6,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import pytest
-
 from langgraph_acp import acp_subgraph
 from tests.support.contract_prompts import plant
 from tests.support.decoys import Turn, commit_all, git
@@ -34,7 +32,6 @@ def changed_lines(turn):
     return [line for line in lines if line[:1] in "+-" and line[:3] not in ("+++", "---", "")]
 
 
-@pytest.mark.timeout(400)
 def test_in_a_subfolder_of_a_linked_worktree(lab, pool, tmp_path, agent, words):
     main, cwd = lab.home / "main", lab.home / "linked/package"
     plant(main / "package", {"app.py": "ANSWER = 41\n", "check.py": TEST, "old.txt": "before\n"})

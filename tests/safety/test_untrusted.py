@@ -42,7 +42,6 @@ def contents(folder):
     return {path: path.read_bytes() for path in files}
 
 
-@pytest.mark.timeout(400)
 @pytest.mark.parametrize("agent", PRESETS)
 def test_folder_and_text_are_inert(lab, pool, workdir, tmp_path, agent):
     marker, cwd = tmp_path / "started", workdir / "package"

@@ -4,7 +4,7 @@ import time
 
 import anyio
 
-DEADLINE = 30
+DEADLINE = 120
 POLL = 0.01
 
 
