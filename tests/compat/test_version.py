@@ -11,8 +11,8 @@ from tests.support.hosts import ROOT
 PROGRAM = """
 import json, sys
 sys.path.insert(0, sys.argv[1])
-for name in [name for name in sys.modules if name.partition(".")[0] == "langgraph"]:
-    del sys.modules[name]  # the host has the installed one loaded
+for name in [name for name in sys.modules if name.split(".")[0] in ("langgraph", "langgraph_acp")]:
+    del sys.modules[name]  # the host has the installed one loaded, and ours on it
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 

@@ -21,7 +21,7 @@ FORKS = ForkServer({**os.environ, "PYTHONPATH": PYTHONPATH})
 class Host:
     """Starts `script`, which is source text or a Path. It can import from `tests`.
 
-    It may find LangGraph imported already.
+    It may find LangGraph and the library imported already.
     """
 
     def __init__(self, folder, script, *arguments, env=None, cwd=None):

@@ -1,8 +1,7 @@
-"""Imports LangGraph once, and runs each script that it is asked for in a fork of itself.
+"""Imports LangGraph and the library once, and runs each script in a fork of itself.
 
 A request comes on stdin, which is a socket, as four descriptors: a channel and the script's three
 streams. The channel brings the job as JSON, and takes back the script's pid and its exit status.
-The library is left for the script to import.
 """
 
 import gc
@@ -16,8 +15,8 @@ from contextlib import suppress
 from importlib import import_module
 
 PRELOADED = [
-    *("anyio._backends._asyncio", "psutil", "langchain_core.prompt_values", "langchain_core.tools"),
-    *("langchain_core.tracers.context", "langgraph.checkpoint.memory", "langgraph.graph"),
+    *("tests.support.before_forks", "tests.support.chats", "langchain_core.tools"),
+    *("langgraph.checkpoint.memory", "langgraph.checkpoint.sqlite"),
 ]
 
 
