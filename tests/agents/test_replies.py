@@ -114,15 +114,9 @@ def test_a_retry_that_does_not_stream_keeps_its_start(lab, pool, workdir):
 def test_a_turn_that_claude_starts_for_itself_is_no_part_of_the_next(
     lab, pool, workdir, monkeypatch
 ):
-    prompts, prompt, send_event = [], AgentProcess.prompt, Exchange.send_event
-
-    def end_after_the_next_prompt(exchange, payload, name=None):
-        if payload.get("delta", {}).get("text") == "c14 ":
-            eventually(lambda: len(prompts) > 1)
-        send_event(exchange, payload, name)
-
+    prompts, prompt = [], AgentProcess.prompt
     monkeypatch.setattr(AgentProcess, "prompt", lambda *args: prompts.append(prompt(*args)))
-    monkeypatch.setattr(Exchange, "send_event", end_after_the_next_prompt)
+    lab.hold_back("c14 ", until=lambda: len(prompts) > 1)
     chat = Chat(lab.use("claude"), cwd=workdir, pool=pool, permissions="allow")
     command = "until [ -e go ]; do sleep 0.05; done # [[stream 15 0.1]]"
     chat.say(calls("Bash", command=command, run_in_background=True))

@@ -4,7 +4,6 @@ import json
 import operator
 import os
 import re
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
@@ -25,7 +24,7 @@ from langgraph_acp import (
 )
 from langgraph_acp.runtime.pool import running_inlets
 from tests.lab.lab import AGENTS
-from tests.lab.server import Exchange, scripted_model
+from tests.lab.server import scripted_model
 from tests.support.graphs import answer, embed, facts, question, say, thread
 from tests.support.lab_tools import calls, write
 from tests.support.person import APPROVE, REJECT, decisions, reply, shown
@@ -71,22 +70,10 @@ def edited(state, command):
     return {"type": "edit", "edited_action": action}
 
 
-def hold_back(chunk, monkeypatch):
-    """The model sends that chunk only once the returned event is set."""
-    may_go_on, send_event = threading.Event(), Exchange.send_event
-
-    def send(exchange, payload, name=None):
-        if json.dumps(chunk) in json.dumps(payload):
-            may_go_on.wait(DEADLINE)
-        send_event(exchange, payload, name)
-
-    monkeypatch.setattr(Exchange, "send_event", send)
-    return may_go_on
-
-
 @both
-def test_steering_at_each_moment(real, lab, pool, workdir, monkeypatch, agent):
-    graph, marks, may_go_on = real(agent), [], hold_back("c1 ", monkeypatch)
+def test_steering_at_each_moment(real, lab, pool, workdir, agent):
+    graph, marks = real(agent), []
+    lab.hold_back("c1 ", until=lambda: marks)
 
     def send():
         if steer(thread(), mark := f"mark-{len(marks)}-"):
@@ -100,7 +87,6 @@ def test_steering_at_each_moment(real, lab, pool, workdir, monkeypatch, agent):
     for event in events(graph, "[[stream 5 0.1]]"):  # during text
         if event["type"] == "acp.message.delta" and not marks:
             assert send()
-            may_go_on.set()
     assert_heard_once(lab, graph, *marks)
 
     os.mkfifo(workdir / "gate")

@@ -1,10 +1,13 @@
 """A test's handle on the real agents of the lab."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 from tests.lab.lab import Lab, default_prefix, is_offline
+from tests.lab.server import Exchange
+from tests.support.waiting import eventually
 
 
 class RealAgents:
@@ -32,3 +35,14 @@ class RealAgents:
         for name, value in self.env(agent).items():
             self._monkeypatch.setenv(name, value)
         return agent
+
+    def hold_back(self, chunk, until):
+        """The model sends that chunk only once `until()` is true."""
+        send_event = Exchange.send_event
+
+        def send(exchange, payload, name=None):
+            if json.dumps(chunk) in json.dumps(payload):
+                eventually(until)
+            send_event(exchange, payload, name)
+
+        self._monkeypatch.setattr(Exchange, "send_event", send)
