@@ -11,11 +11,11 @@ from langgraph_sdk import get_sync_client
 
 from tests.lab.server import scripted_model
 from tests.portable.conftest import git
-from tests.sandbox.conftest import processes_with
 from tests.support.dev_server import DevServer, Thread
 from tests.support.hosts import ROOT
 from tests.support.lab_tools import write
 from tests.support.person import APPROVE
+from tests.support.processes import processes_in, processes_with
 from tests.support.real_agents import RealAgents
 from tests.support.waiting import eventually
 
@@ -98,9 +98,11 @@ def test_claude_goes_on_in_another_process_after_a_kill(
             APPROVE,
             "token-b [[insist echo ran >> log]]",
         )
-        worker("first", *turns).wait_for("asked: echo ran").kill()
-        eventually(lambda: not processes_with(tmp_path / "first"))  # Claude may still be writing
-        shutil.rmtree(tmp_path / "first")
+        first, disk = worker("first", *turns).wait_for("asked: echo ran"), tmp_path / "first"
+        assert "claude" in processes_in(disk) and processes_with(disk)  # and its sandbox
+        first.kill()
+        eventually(lambda: not (processes_in(disk) or processes_with(disk)))  # it may still write
+        shutil.rmtree(disk)
         second = worker("second", APPROVE, "[[recall]]")
         recalled = second.result()
 

@@ -1,11 +1,11 @@
 import shutil
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-import psutil
 import pytest
 
 from tests.sandbox.podman import Podman
+from tests.support.processes import processes_with
 from tests.support.waiting import eventually
 from tests.support.workspaces import sh
 
@@ -39,15 +39,6 @@ def podman():
 def sandbox(request):
     found = request.getfixturevalue(request.param)
     return found.sandbox() if request.param == "podman" else found
-
-
-def processes_with(word):
-    """The command lines that hold it."""
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            found += [line for line in [" ".join(process.cmdline())] if str(word) in line]
-    return found
 
 
 @contextmanager

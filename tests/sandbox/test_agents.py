@@ -25,10 +25,11 @@ from langgraph_acp import (
     forget,
 )
 from langgraph_acp.testing import FakeAgent
-from tests.sandbox.conftest import homes, processes_with
+from tests.sandbox.conftest import homes
 from tests.sandbox.shell import Confined, Shell, shell
 from tests.support.graphs import facts
 from tests.support.lab_tools import write
+from tests.support.processes import processes_with
 from tests.support.waiting import eventually
 from tests.support.workspaces import PROGRAMS, sh
 
@@ -201,11 +202,14 @@ def test_a_killed_host_leaves_nothing(sandbox, podman, host, workdir, home):
 
         env = {{"LINGER": "1", "SOME_KEY": "key-of-{os.getpid()}"}}
         agent = Confined({sandbox!r}, ".", None, env=env)
+        assert agent.shows("echo ${{SOME_KEY#key-of-}}") == "{os.getpid()}"
         print(agent.shows("setsid env -i tail -f /dev/null ~/none >/dev/null 2>&1 & echo ready"))
         input()
     """
     started = host(script, cwd=workdir).wait_for("ready")
     eventually(lambda: processes_with(f"{home}/none"))
+    [mounted] = homes(home)
+    assert processes_with(mounted)  # the sandbox's own command line, where a key would show
     assert not processes_with(f"key-of-{os.getpid()}")
 
     started.kill()

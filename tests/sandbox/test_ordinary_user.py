@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from tests.lab.lab import Lab, default_prefix
-from tests.sandbox.conftest import engine_folder, processes_with
+from tests.sandbox.conftest import engine_folder
 from tests.sandbox.podman import Podman
 from tests.support.hosts import ROOT
 from tests.support.lab_tools import sent_to_model, write
+from tests.support.processes import processes_with
 from tests.support.waiting import eventually
 
 NOBODY = 65534
@@ -88,6 +89,8 @@ def test_it_is_confined_and_a_killed_host_leaves_nothing(kind, lab, request):
                 eventually(lambda: len([*work.glob("*.begun")]) == 2 or host.poll() is not None)
                 assert host.poll() is None
                 eventually(lambda: len(processes_with(work / "seen")) == 2)
+                if kind == "podman":  # its monitor, which starts the clearing up
+                    assert any("conmon" in line for line in processes_with(folder))
             finally:
                 host.kill()
         eventually(lambda: not processes_with(work))

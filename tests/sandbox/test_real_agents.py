@@ -8,11 +8,12 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_acp import Bubblewrap, Container, acp_subgraph, default_registry, forget
-from tests.sandbox.conftest import homes, processes_with
+from tests.sandbox.conftest import homes
 from tests.support.contract_prompts import Directives
 from tests.support.graphs import answer, embed, question, say, thread
 from tests.support.lab_tools import sent_to_model, write
 from tests.support.person import APPROVE, reply
+from tests.support.processes import processes_in, processes_with
 from tests.support.waiting import aeventually, eventually
 from tests.support.workspaces import PROGRAMS
 
@@ -92,6 +93,7 @@ def test_it_works_and_stays_inside(agent, sandbox, lab, repo, home, pool, tmp_pa
     reply(careful, APPROVE)
     assert (repo / "approved").exists()
 
+    assert processes_in(tmp_path) and processes_with(tmp_path)  # the agent, and its sandbox
     forget(saver, "1")
     assert homes(home) == [others]
-    eventually(lambda: not processes_with(tmp_path))
+    eventually(lambda: not (processes_in(tmp_path) or processes_with(tmp_path)))

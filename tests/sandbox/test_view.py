@@ -17,8 +17,9 @@ from langgraph_acp import (
     Bubblewrap,
     Container,
 )
-from tests.sandbox.conftest import processes_with
 from tests.support.lab_tools import write
+from tests.support.processes import processes_with
+from tests.support.waiting import eventually
 from tests.support.workspaces import GIT_ENV, contents, sh
 
 
@@ -195,12 +196,24 @@ def test_neither_its_files_nor_its_variables_act_on_the_host(bubblewrap, workdir
     assert "LD_LIBRARY_PATH" not in jobs[0].env and "/odd" not in " ".join(jobs[0].command)
 
 
-def test_a_timeout_ends_all_of_it(sandbox, workdir, podman):
+def test_a_timeout_ends_all_of_it(sandbox, workdir, podman, monkeypatch):
     script = f"trap '' TERM; setsid tail -f /dev/null {workdir}/x & tail -f /dev/null {workdir}/x"
+    wait, seen = subprocess.Popen.wait, []
 
+    def both_run():
+        return processes_with(workdir).count(f"tail -f /dev/null {workdir}/x") == 2
+
+    def wait_once_both_run(process, timeout=None):
+        """A busy machine could use the time up before there is anything to end."""
+        if timeout and not seen:
+            seen.append(eventually(both_run))
+        return wait(process, timeout)
+
+    monkeypatch.setattr(subprocess.Popen, "wait", wait_once_both_run)
     with pytest.raises(subprocess.TimeoutExpired):
         sandbox.run(["sh", "-c", script], cwd=workdir, timeout=1)
 
+    assert seen
     assert (processes_with(workdir), podman.containers()) == ([], [])
 
 
