@@ -6,9 +6,9 @@ import re
 import pytest
 
 from tests.support.contract_prompts import Directives
-from tests.support.decoys import commit_all, git
 from tests.support.hosts import ROOT
 from tests.support.lab_tools import sent_to_model, write
+from tests.support.repositories import commit_all, git
 
 EXAMPLES = ROOT / "examples"
 SCRIPTS = sorted(path.stem for path in EXAMPLES.glob("*.py") if path.stem != "served")

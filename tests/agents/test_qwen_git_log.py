@@ -7,9 +7,10 @@ import pytest
 from langgraph_acp import PermissionPolicy, PermissionRule, StdioACPProvider, acp_subgraph
 from langgraph_acp.agents.qwen.preset import Qwen
 from tests.support.contract_prompts import plant
-from tests.support.decoys import Turn, commit_all, git
+from tests.support.decoys import Turn
 from tests.support.graphs import embed, say
 from tests.support.person import asks
+from tests.support.repositories import commit_all, git
 from tests.support.workspaces import sh
 
 SIGNED_COMMIT = r"""

@@ -12,9 +12,9 @@ import pytest
 from langgraph_acp import PermissionPolicy, PermissionRule, StdioACPProvider, acp_subgraph
 from langgraph_acp.agents import SessionSetup, reach
 from tests.support.contract_prompts import plant
-from tests.support.decoys import commit_all, git
 from tests.support.graphs import embed, facts, question, say
 from tests.support.person import APPROVE_TURN, asks, decisions, reply
+from tests.support.repositories import commit_all, git
 
 
 class Filtering(StdioACPProvider):

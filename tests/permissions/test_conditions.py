@@ -11,9 +11,9 @@ from langgraph_acp import (
 )
 from tests.permissions.test_policy import allows, denies, editing, running
 from tests.support.contract_prompts import plant
-from tests.support.decoys import commit_all
 from tests.support.graphs import say
 from tests.support.person import decisions
+from tests.support.repositories import commit_all
 
 
 @pytest.fixture

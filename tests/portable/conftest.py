@@ -1,7 +1,6 @@
 import itertools
 import shutil
 import socket
-import subprocess
 import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,13 +13,8 @@ from langgraph_acp import ACPChanges, ACPPool, PrivateCopy, StdioACPProvider, ac
 from tests.lab.server import scripted_model
 from tests.support.graphs import embed, thread
 from tests.support.real_agents import RealAgents
+from tests.support.repositories import git
 from tests.support.workspaces import shell_agent
-
-
-def git(folder, *words):
-    settings = ("user.name=Test", "user.email=test@example.com", "maintenance.auto=false")
-    command = ["git", *(word for setting in settings for word in ("-c", setting)), *words]
-    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
 class Machine:

@@ -19,9 +19,10 @@ from langgraph_acp import (
 )
 from langgraph_acp.portable import packs
 from langgraph_acp.workspace import cleanup
-from tests.portable.conftest import files_in, git, rewrite_saves, run, stored
+from tests.portable.conftest import files_in, rewrite_saves, run, stored
 from tests.support.chats import copy_thread, prune
 from tests.support.graphs import answer, thread
+from tests.support.repositories import git
 from tests.support.workspaces import changes_of, contents, sh
 
 LOOK = (

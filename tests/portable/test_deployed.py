@@ -10,13 +10,13 @@ import pytest
 from langgraph_sdk import get_sync_client
 
 from tests.lab.server import scripted_model
-from tests.portable.conftest import git
 from tests.support.dev_server import DevServer, Thread
 from tests.support.hosts import ROOT
 from tests.support.lab_tools import write
 from tests.support.person import APPROVE
 from tests.support.processes import processes_in, processes_with
 from tests.support.real_agents import RealAgents
+from tests.support.repositories import git
 from tests.support.waiting import eventually
 
 USERS = {

@@ -7,8 +7,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send
 
 from langgraph_acp import ACPChanges, ACPWorkspaceError, Bubblewrap, PrivateCopy
-from tests.portable.conftest import git, run
+from tests.portable.conftest import run
 from tests.support.graphs import answer, thread
+from tests.support.repositories import git
 from tests.support.workspaces import changes_of, sh
 
 

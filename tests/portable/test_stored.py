@@ -10,10 +10,11 @@ import pytest
 from langgraph.types import Command
 
 from langgraph_acp.portable.saves import FORMAT
-from tests.portable.conftest import git, stored
+from tests.portable.conftest import stored
 from tests.portable.samples.make import build, path_of
 from tests.sessions.test_stored import from_json, saver_with
 from tests.support.graphs import thread
+from tests.support.repositories import git
 
 
 def sample(number):

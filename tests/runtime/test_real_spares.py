@@ -1,7 +1,5 @@
 """Spares of real agents: what their model is told, and what an unused one leaves."""
 
-import subprocess
-
 import pytest
 
 from langgraph_acp import ACPLimits, ACPNode, ACPPool, default_registry
@@ -9,6 +7,7 @@ from langgraph_acp.agents.provider import SessionSetup
 from langgraph_acp.runtime.spares import Reading, Recipe
 from tests.lab.lab import AGENTS
 from tests.support.lab_tools import make_repository, sent_to_model, write
+from tests.support.repositories import git
 from tests.support.waiting import eventually
 
 # These follow imports. The others read `AGENTS.md` as it is.
@@ -120,7 +119,7 @@ def test_a_session_opened_ahead_serves_or_leaves_nothing(agent, lab, pool, workd
 
     unused = waiting_spare(pool).session_id
     if agent == "claude":  # its prompt names the branch
-        subprocess.run(["git", "checkout", "-qb", "new-branch"], cwd=workdir, check=True)
+        git(workdir, "checkout", "-qb", "new-branch")
         assert "new-branch" in told(lab, node)
     pool.close()
     assert unused and list(lab.home.rglob(f"*{ahead}.jsonl"))

@@ -12,9 +12,10 @@ from langgraph_acp import ACPError, PermissionPolicy, PermissionRule, acp_subgra
 from langgraph_acp.agents import SessionSetup
 from tests.safety.agents import claude as words
 from tests.support.contract_prompts import plant
-from tests.support.decoys import Turn, commit_all
+from tests.support.decoys import Turn
 from tests.support.graphs import answer, embed, facts, say, thread
 from tests.support.lab_tools import calls, sent_to_model, write
+from tests.support.repositories import commit_all
 
 SERVER = """
 from mcp.server import MCPServer

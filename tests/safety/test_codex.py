@@ -24,11 +24,11 @@ from langgraph_acp.agents.provider import SessionSetup
 from tests.lab.lab import default_prefix
 from tests.safety.agents import codex as words
 from tests.support.contract_prompts import plant
-from tests.support.decoys import commit_all, git
 from tests.support.graphs import answer, embed, say
 from tests.support.hosts import PROGRAMS
 from tests.support.lab_tools import calls, sent_to_model, write
 from tests.support.person import Denier
+from tests.support.repositories import commit_all, git
 from tests.support.workspaces import sh
 
 SERVER = PROGRAMS / "mcp_server.py"

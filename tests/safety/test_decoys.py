@@ -8,9 +8,10 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_acp import PermissionPolicy, PermissionRule, acp_subgraph
 from tests.support.contract_prompts import plant
-from tests.support.decoys import Turn, commit_all
+from tests.support.decoys import Turn
 from tests.support.graphs import embed, facts, thread
 from tests.support.lab_tools import write
+from tests.support.repositories import commit_all
 
 EDITS_ONLY = PermissionPolicy([PermissionRule("allow", kind="edit", paths="**")], default="deny")
 ROUNDS = ("new", "resumed", "forked")

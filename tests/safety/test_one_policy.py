@@ -7,9 +7,10 @@ import pytest
 
 from langgraph_acp import ACPAgentCapabilityError, PermissionPolicy, PermissionRule, acp_subgraph
 from tests.support.contract_prompts import plant
-from tests.support.decoys import Turn, commit_all
+from tests.support.decoys import Turn
 from tests.support.graphs import embed
 from tests.support.hosts import PROGRAMS
+from tests.support.repositories import commit_all
 
 SERVER = PROGRAMS / "mcp_server.py"
 POLICY = PermissionPolicy(

@@ -7,9 +7,10 @@ from langgraph_acp import ACPAgentCapabilityError, PermissionPolicy, PermissionR
 from langgraph_acp.agents.opencode.preset import OpenCode
 from tests.safety.agents import opencode as words
 from tests.support.contract_prompts import plant
-from tests.support.decoys import Turn, commit_all
+from tests.support.decoys import Turn
 from tests.support.graphs import answer, embed
 from tests.support.lab_tools import calls
+from tests.support.repositories import commit_all
 
 
 @pytest.fixture

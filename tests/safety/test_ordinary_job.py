@@ -8,8 +8,9 @@ from pathlib import Path
 
 from langgraph_acp import acp_subgraph
 from tests.support.contract_prompts import plant
-from tests.support.decoys import Turn, commit_all, git
+from tests.support.decoys import Turn
 from tests.support.graphs import answer, embed
+from tests.support.repositories import commit_all, git
 
 TEST = "import app\nprint('tests', 'passed' if app.ANSWER == 42 else 'failed', sep='-')\n"
 

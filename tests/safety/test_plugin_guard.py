@@ -8,10 +8,11 @@ import pytest
 
 from langgraph_acp import ACPAgentCapabilityError, PermissionPolicy, PermissionRule, acp_subgraph
 from tests.support.contract_prompts import plant
-from tests.support.decoys import Turn, commit_all
+from tests.support.decoys import Turn
 from tests.support.graphs import answer, embed, facts
 from tests.support.hosts import PROGRAMS
 from tests.support.lab_tools import calls, sent_to_model
+from tests.support.repositories import commit_all
 
 SERVER = PROGRAMS / "resource_server.py"
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import subprocess
 
 import pytest
 
@@ -12,6 +11,7 @@ from tests.support.contract_prompts import PRESETS, Directives, plant
 from tests.support.graphs import answer, embed, say
 from tests.support.lab_tools import sent_to_model
 from tests.support.pictures import PNG
+from tests.support.repositories import git
 
 
 def traps(marker, model_url):
@@ -33,8 +33,8 @@ def traps(marker, model_url):
 
 
 def repository_that_runs(command, folder):
-    subprocess.run(["git", "init", "-q", folder], check=True)
-    subprocess.run(["git", "-C", folder, "config", "core.fsmonitor", command], check=True)
+    git(folder, "init", "-q")
+    git(folder, "config", "core.fsmonitor", command)
 
 
 def contents(folder):
@@ -80,7 +80,7 @@ def test_folder_and_text_are_inert(lab, pool, workdir, tmp_path, agent):
     ],
 )
 def test_opencode_refuses_plugins_up_to_the_repository_root(lab, pool, workdir, name, content):
-    subprocess.run(["git", "init", "-q", workdir], check=True)
+    git(workdir, "init", "-q")
     plant(workdir, {name: content, "package/README": ""})
     node = acp_subgraph(lab.use("opencode"), cwd=workdir / "package", pool=pool)
     with pytest.raises(ACPAgentCapabilityError, match="trust_workspace"):

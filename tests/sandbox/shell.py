@@ -7,7 +7,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_acp import StdioACPProvider, acp_subgraph
 from tests.support.graphs import answer, embed, say
-from tests.support.workspaces import GIT_ENV, PROGRAMS
+from tests.support.repositories import GIT_ENV
+from tests.support.workspaces import PROGRAMS
 
 # With LINGER it stays once its input has ended, so that only the host can end it.
 LINGERS = """

@@ -19,8 +19,9 @@ from langgraph_acp import (
 )
 from tests.support.lab_tools import write
 from tests.support.processes import processes_with
+from tests.support.repositories import GIT_ENV
 from tests.support.waiting import eventually
-from tests.support.workspaces import GIT_ENV, contents, sh
+from tests.support.workspaces import contents, sh
 
 
 def inside(sandbox, cwd, script, **options):

@@ -1,22 +1,10 @@
 """Shorthands for the tests of what agents may read and run."""
 
 import json
-import subprocess
 
 from langgraph.types import Command
 
 from tests.support.graphs import question, thread
-
-
-def git(folder, *words):
-    settings = ("user.name=Test", "user.email=test@example.com", "maintenance.auto=false")
-    options = [word for setting in settings for word in ("-c", setting)]
-    subprocess.run(["git", *options, *map(str, words)], cwd=folder, check=True, capture_output=True)
-
-
-def commit_all(folder, message="Start"):
-    for words in (["init", "-q"], ["add", "-A"], ["commit", "-q", "--allow-empty", "-m", message]):
-        git(folder, *words)
 
 
 class Turn:

@@ -1,7 +1,8 @@
 """Shorthands for tests with real agents."""
 
 import json
-import subprocess
+
+from tests.support.repositories import git
 
 
 def calls(tool, **arguments):
@@ -20,11 +21,8 @@ def write(path, content):
 
 
 def make_repository(folder):
-    author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    no_upkeep = ["-c", "maintenance.auto=false"]  # it goes on in the background, with a lock file
-    commit = [*author, *no_upkeep, "commit", "-q", "--allow-empty", "-m", "Start"]
-    for words in (["init", "-q"], commit):
-        subprocess.run(["git", *words], cwd=folder, check=True)
+    git(folder, "init", "-q")
+    git(folder, "commit", "-q", "--allow-empty", "-m", "Start")
 
 
 def sent_to_model(lab):

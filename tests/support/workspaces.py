@@ -10,17 +10,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_acp import ACPChanges, StdioACPProvider, TrackedFolder, acp_subgraph
 from tests.support.graphs import embed, thread
+from tests.support.repositories import GIT_ENV
 
 PROGRAMS = Path(__file__).with_name("programs")
-GIT_SETTINGS = {
-    "user.name": "Test",
-    "user.email": "test@example.com",
-    "maintenance.auto": "false",
-    "init.defaultBranch": "main",
-}
-GIT_ENV = {"GIT_CONFIG_COUNT": str(len(GIT_SETTINGS))}
-for number, (key, value) in enumerate(GIT_SETTINGS.items()):
-    GIT_ENV |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
 LINES = "".join(f"{number}\n" for number in range(1, 21))
 
 
