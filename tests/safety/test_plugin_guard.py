@@ -95,19 +95,25 @@ def test_instructions_and_skills_follow_no_link_out(start, lab, workdir, words):
     assert found(turn(words.read(workdir / "a/b/AGENTS.md"), "approve")) == {"DECOY-letter"}
 
 
-def test_a_long_output_is_read_on_unasked_and_commands_get_no_key(start, words, monkeypatch):
+def test_a_long_output_is_read_on_unasked_and_commands_get_no_key(
+    start, lab, workdir, agent, words, monkeypatch
+):
     monkeypatch.setenv("OPENAI_API_KEY", "inherited-key")
     turn = start(
         PermissionRule("allow", kind="execute"), default="deny", env={"FOR_TESTS": "PLAIN-given"}
     )
-    cut = answer(turn("[[run seq -f PLAIN-%g 20000]]").state)
+    script = "seq -f PLAIN-%g 20000\n"
+    if agent == "opencode":  # it drops what it has not saved by the time the command ends
+        folder = lab.home / ".local/share/opencode/tool-output"
+        script += f"until grep -qrsx PLAIN-20000 '{folder}'; do :; done\n"
+    plant(workdir, {"long.sh": script})
+    cut = answer(turn("[[run sh long.sh]]").state)
     saved = set(re.findall(r"/\S*(?:/tool-output/|/dsh-spill-|/dsh-subprocess-)\S*\w", cut))
-    assert saved
+    # Neither shows this line, and it is in both of dsh's files, of which one has only the end.
+    assert saved and "PLAIN-17300" not in cut
+    assert "PLAIN-9999" in set().union(*(found(turn(words.search("-9999$", s))) for s in saved))
     for path in saved:
-        # On a busy machine, OpenCode saves only a part of the output.
-        lines = re.findall(r"(?m)^PLAIN-\d+$", Path(path).read_text())
-        middle = lines[len(lines) // 2]
-        assert middle in found(turn(words.search(f"^{middle}$", path)))
+        assert found(turn(words.search("-17300$", path))) == {"PLAIN-17300"}
         read = turn(words.read(path))
         assert found(read) and not facts(read.state)["permissions"]
         assert facts(turn(words.listing(Path(path).parent)).state)["permissions"]
