@@ -150,7 +150,7 @@ class _Counting(JsonPlusSerializer):
         return value
 
 
-def bytes_read(first, turns, **options):
+def bytes_read(first, turns, durability=None, **options):
     """By the agent's second turn, after that many turns of another node."""
 
     def route(state):
@@ -162,7 +162,7 @@ def bytes_read(first, turns, **options):
         builder.add_conditional_edges(START, route, ["agent", "other"])
         graph = builder.compile(InMemorySaver(serde=(counting := _Counting())))
         for text in (first, *["other"] * turns):
-            graph.invoke(*turn(text, 0))
+            graph.invoke(*turn(text, 0), durability=durability)
         counting.read = 0
         graph.invoke(*turn("hello", 0))
     return counting.read
@@ -172,6 +172,11 @@ def late_turn():
     for name, first, options in (
         ('`output="key"`', "hello", {"output": "key"}),
         ("an abandoned question", "asks 1", {}),
+        (
+            '`output="key"` and `durability="exit"`',
+            "hello",
+            {"output": "key", "durability": "exit"},
+        ),
     ):
         large, small = (bytes_read(first, turns, **options) for turns in (200, 20))
         measure = f"Read by a turn after 200 turns of another node, {name}"

@@ -14,6 +14,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal, Protocol
+from uuid import UUID
 
 from langgraph.checkpoint.base import CheckpointTuple
 
@@ -26,6 +27,7 @@ from ...runtime.effects import Effects
 Passage = Literal["passed", "unmoved", "unsaved", "missed"]
 _STEPS = ("loop", "input")  # the sources of checkpoints that are no copies
 _NEAR = 3  # checkpoints; the shortcut reads as many
+_ONE_TICK = 2**64  # of the clock in a checkpoint's id, whose lower half is random
 _RANDOM_VERSION = re.compile(r"\d{32}\.0*\.\d{9,}.*")
 
 
@@ -106,7 +108,11 @@ class Lineage:
     async def _is_witnessed(self, start: str, record: Recorded) -> bool:
         """Whether the start has a version from the turn's origin or, if it finished, its step."""
         now, origin = await self._ancestor(start), await self._ancestor(record.origin)
-        if not (now and origin and now.versions):
+        if not (now and now.versions):
+            return False
+        if record.is_origin_unsaved and (record.is_finished or origin is None):
+            return await self._follows_its_run(now, record)
+        if origin is None:
             return False
         if not record.is_finished:
             return origin.source in _STEPS and max(origin.versions) in now.versions
@@ -114,6 +120,28 @@ class Lineage:
         children = map(_ancestor, await self._listed(filter=step))
         own = (c.versions - origin.versions for c in children if c.parent_id == origin.id)
         return any(not now.versions.isdisjoint(versions) for versions in own)
+
+    async def _follows_its_run(self, now: _Ancestor, record: Recorded) -> bool:
+        """Under `durability="exit"`, the turn's only trace is the end of its whole run."""
+        end = await self._first_after(record.origin, now)
+        before = await self._ancestor(end.parent_id) if end.parent_id else None
+        if end.parent_id and (before is None or before.id > record.origin):
+            return False
+        own = end.versions - before.versions if before else end.versions
+        return not own.isdisjoint(now.versions) and await self._leads_through(end, record)
+
+    async def _first_after(self, origin: str, later: _Ancestor) -> _Ancestor:
+        """Bisects the ids up to a later one, since a saver lists only backwards."""
+        low = UUID(origin).int
+        while (later.parent_id or "") > origin and UUID(later.id).int - low > _ONE_TICK:
+            middle = (low + UUID(later.id).int + 1) // 2
+            before = {"configurable": {"checkpoint_id": str(UUID(int=middle))}}
+            found = await self._listed(before=before, limit=1)
+            if found and found[0].checkpoint["id"] > origin:
+                later = _ancestor(found[0])
+            else:
+                low = middle
+        return later
 
     async def _branch_since(self, start: str, origin: str) -> int:
         """How many of the branch's checkpoints are newer than the origin, or 0 if some are gone."""

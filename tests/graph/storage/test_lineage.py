@@ -211,6 +211,35 @@ def test_a_far_turn_is_found_without_reading_all_that_lies_between(scripted, poo
     assert len(read) < 20 and "session/fork" not in scripted.methods
 
 
+@pytest.mark.parametrize("earlier", [[], [""]], ids=["first in its thread", "later"])
+def test_so_is_one_whose_run_saved_only_its_end(scripted, pool, saver, earlier):
+    far, read = Far(scripted, pool, saver), []
+    for task in (*earlier, "token-a"):
+        far.tell(task, others=0, durability="exit")
+    far.tell("", others=30)
+    get, listing = saver.get_tuple, saver.list
+    saver.get_tuple = lambda config: read.append(config) or get(config)
+    saver.list = lambda *a, **k: (read.append(each) or each for each in listing(*a, **k))
+
+    assert far.tell("[[recall]]", others=0) == "recall: token-a"
+    assert len(read) < 70 and "session/fork" not in scripted.methods  # 93 lie between
+
+
+@pytest.mark.parametrize("durability", DURABILITIES)
+def test_a_far_turn_that_saved_only_its_end_counts_on_its_own_branch_alone(
+    scripted, pool, saver, durability
+):
+    far = Far(scripted, pool, saver)
+    far.tell("token-a", others=0, durability="exit")
+    before = far.graph.get_state(thread()).config
+    far.tell("token-b", durability="exit")
+    with_b = far.graph.get_state(thread()).config
+    far.tell("", before, durability=durability)
+
+    assert far.tell("[[recall]]", others=0) == "recall: token-a"
+    assert far.tell("[[recall]]", with_b, others=0) == "recall: token-a token-b"
+
+
 @pytest.mark.parametrize("durability", DURABILITIES)
 @pytest.mark.parametrize("steps_back", [1, 2, 3])
 def test_a_far_turn_on_another_branch_is_not_taken_for_the_past(
