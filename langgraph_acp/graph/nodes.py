@@ -18,10 +18,10 @@ from .opening.resolve import prompt_blocks, scrubber_for
 from .opening.session import open_session_for
 from .options.toolbox import read_outcome
 from .state.accounts import account, in_short, sent
-from .state.schemas import TOOLS_HEARD, Handed, PrivateState, handed, with_changes
+from .state.schemas import Handed, PrivateState, handed, with_changes
 from .state.update import Update
 from .turn.context import TurnContext, parked_turn, start_turn
-from .turn.follow import TurnFollower
+from .turn.follow import TurnFollower, session_lost
 from .turn.live_steps import history_write
 from .turn.output import TurnOutput
 from .turn.take_answer import note_decisions, refuse_changed_answers, take_answer
@@ -88,9 +88,7 @@ async def prompt(node: NodeRun, state: PrivateState) -> dict[str, Any]:
         await return_to_folder(node, turn, binding.current)
         return await TurnFollower(TurnContext(node, turn, binding, parked, budget)).resume(results)
     deliver_results(turn, results, {})
-    turn.pause = None
-    lost = account(lost="The agent no longer waits at this step, so its session is opened again.")
-    return {"acp_turn": await node.paused(turn)} | TOOLS_HEARD | lost
+    return await session_lost(node, turn)
 
 
 def after_prompt(state: PrivateState) -> str | list[Send]:

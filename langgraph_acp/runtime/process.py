@@ -83,6 +83,7 @@ class AgentProcess:
         self._last_message_id: object = None
         self._is_session_open = False
         self._is_ahead = False  # the session was opened before anybody asked for it
+        self._has_waited = False  # the session has been open with no turn at work
         self._due_title: str | None = None
         self._prompt_ended = asyncio.Event()
         self._own_servers: list[JSONObject] = []
@@ -185,7 +186,7 @@ class AgentProcess:
     async def open_ahead(self) -> None:
         """Open a new session, for the next `open` of one to take."""
         await self.open(Target("new"))
-        self._is_ahead = True
+        self._is_ahead = self._has_waited = True
         await self.configure(self.setup)
 
     def next_change(self, setup: SessionSetup) -> Change | None:
@@ -226,6 +227,13 @@ class AgentProcess:
     def finish_turn(self, turn: LiveTurn) -> None:
         """A warm session keeps no transcript."""
         self._last_message_id, self.turn = turn.transcript.last_message_id, None
+        self._has_waited = True
+
+    def has_dropped_session(self, turn: LiveTurn) -> bool:
+        """Whether it lost the session before the prompt. An adapter outlives its own program."""
+        cause = turn.ending.__cause__ if isinstance(turn.ending, ACPError) else None
+        is_gone = isinstance(cause, RPCError) and self.provider.diagnose(cause) == "gone"
+        return is_gone and self._has_waited and not turn.transcript.is_heard
 
     def take_strays(self) -> list[JSONObject]:
         """The updates that have come since the last turn."""
@@ -410,7 +418,7 @@ class AgentProcess:
         if not session_id:
             raise ACPSessionError(f"Its answer to {method} has no session id. Update the agent.")
         self.session_id = self.inbox.session_id = session_id
-        self._is_session_open, self.stamp, self.turn = True, None, None
+        self._is_session_open, self._has_waited, self.stamp, self.turn = True, False, None, None
         self.settings.read(result)
         if self._confined:
             await run_sync(self._confined.note_session, session_id)

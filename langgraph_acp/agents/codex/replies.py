@@ -35,7 +35,8 @@ class CodexReplies(ACPProvider):
         # The last two come if the thread finishes closing while it is being resumed.
         if re.search("is closing|thread not found|Retry when idle", str(error)):
             return "closing"
-        return "gone" if "no rollout found" in str(error) else super().diagnose(error)
+        is_gone = re.search("no rollout found|thread not loaded", str(error))
+        return "gone" if is_gone else super().diagnose(error)
 
     def has_stored(self, env: Mapping[str, str], session_id: str, cursor: str) -> bool | None:
         if not cursor.startswith("after:"):

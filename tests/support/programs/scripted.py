@@ -35,6 +35,7 @@ FOLDER holds config.json (see DEFAULTS; read at each request), the stored sessio
     [[wait GATE]]           wait until the test opens the gate
     [[mark NAME]]           tell the test that the turn got here
     [[sleep SECONDS]]       be silent, for tests of timeouts
+    [[drop]]                forget the session, as an adapter whose own program has died
     [[spawn]]               start a child in a new session, which inherits stdout
     [[late]]                send the prompt's result now, and take the other steps after it
 

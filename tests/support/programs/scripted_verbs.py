@@ -278,6 +278,7 @@ VERBS = {
     "say": lambda turn, text: turn.say(text),
     "think": lambda turn, text: turn.wire.chunk(turn.session.id, text, "agent_thought_chunk"),
     "recall": recall,
+    "drop": lambda turn, rest: turn.agent.sessions.pop(turn.session.id),
     "stream": stream,
     "big": lambda turn, size: turn.say("x" * int(size)),
     "env": env,
