@@ -1,5 +1,6 @@
 """Tells whether the files that an agent reads as it starts have changed since."""
 
+import json
 import os
 import re
 import stat
@@ -13,7 +14,8 @@ COMMON_INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md", "AGENTS.local.md", "CL
 MOST_FILES = 5000  # for more, looking would cost the time that a spare saves
 _LONGEST_TEXT = 2**20
 _NOT_LOADED = frozenset({".git", "node_modules", "__pycache__", ".venv"})
-_IMPORT = re.compile(r"@((?:\\ |[^\s#@\0])+)")
+_IMPORT = re.compile(r"@((?:\\ |[^\s#\0])+)")
+_QUOTED = re.compile(r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'""")
 _CLOSING_MARK = re.compile(r"""[`*_)\]>"'.,;:!?]""")
 
 Stamp = tuple[int, ...] | None
@@ -30,18 +32,24 @@ def stamp(path: str | Path) -> Stamp:
     return (found.st_ino,)
 
 
+def expanded(name: str, env: Mapping[str, str]) -> str:
+    """With the agent's home, which need not be this process's."""
+    return str(home_folder(env)) + name[1:] if name.startswith("~/") else name
+
+
 def at_and_above(folders: Iterable[str], names: Iterable[str]) -> list[Path]:
     lineage = dict.fromkeys(each for f in folders for each in (Path(f), *Path(f).parents))
     return [folder / name for name in names for folder in lineage]
 
 
 def stamps(paths: Iterable[Path], env: Mapping[str, str]) -> dict[str, Stamp] | None:
-    """Of the files, of all that is in the folders, and of whatever their Markdown might import.
+    """Of the files, of all in the folders, and of what their settings name or Markdown imports.
 
     `None` if that is too much to keep track of.
     """
-    home, found = str(home_folder(env)), dict[str, Stamp]()
+    found = dict[str, Stamp]()
     given = dict.fromkeys(map(str, paths))
+    given |= dict.fromkeys(named for path in given for named in _named_files(path, env))
     waiting, opened = [(path, False) for path in given], set[tuple[str, bool]]()
     while waiting:
         path, is_imported = waiting.pop()
@@ -65,9 +73,22 @@ def stamps(paths: Iterable[Path], env: Mapping[str, str]) -> dict[str, Stamp] | 
             return None
         elif current[1]:  # the kernel's files say that they are empty, and a read may block
             starts = dict.fromkeys(map(os.path.dirname, (path, real)))
-            names = [home + n[1:] if n.startswith("~/") else n for n in _imports(path)]
+            names = [expanded(name, env) for name in _imports(path)]
             waiting += ((os.path.join(start, name), True) for start in starts for name in names)
     return found
+
+
+def _named_files(path: str, env: Mapping[str, str]) -> Iterator[str]:
+    """Each string in a settings file may be the path of a prompt, or of more settings."""
+    if not (path.endswith((".json", ".jsonc", ".toml")) and os.path.isfile(path)):
+        return
+    with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
+        for quoted in dict.fromkeys(_QUOTED.findall(file.read(_LONGEST_TEXT))):
+            with suppress(ValueError):
+                name = json.loads(quoted) if quoted.startswith('"') else quoted[1:-1]
+                named = os.path.join(os.path.dirname(path), expanded(name, env))
+                if os.path.isfile(named):
+                    yield named
 
 
 def _may_import(path: str, given: Container[str]) -> bool:
@@ -80,7 +101,8 @@ def _may_import(path: str, given: Container[str]) -> bool:
 def _imports(path: str) -> Iterator[str]:
     """More than any agent would follow. Each has its own idea of where a name ends."""
     with suppress(OSError):
-        for word in dict.fromkeys(_IMPORT.findall(Path(path).read_text("utf-8", "replace"))):
+        words = _IMPORT.findall(Path(path).read_text("utf-8", "replace"))
+        for word in dict.fromkeys(w for whole in words for w in (whole, *whole.split("@")) if w):
             name = word.replace("\\ ", " ")[:4096]
             yield name
             yield from (name[: mark.start()] for mark in _CLOSING_MARK.finditer(name, 1))

@@ -85,6 +85,7 @@ class Slot:
                         process = await self._start(recipe.provider, recipe.setup, reading.launch)
                         if reading.of_session is not None:
                             await process.open_ahead()
+                        spare.reading = await run_sync(reading.as_far_as_it_held)
                         spare.is_ready = True
                 except Exception as error:  # a node that needs the agent will meet it, and raise
                     logger.info("A spare of %r did not start: %s", recipe.provider.name, error)

@@ -68,6 +68,15 @@ class Reading:
         of_session = provider.seen_by_new_session(setup, launch)
         return cls(recipe, launch, fixed, (lasting, fixed, files, folders), of_session)
 
+    def as_far_as_it_held(self) -> Self:
+        """A part that has changed since matches nothing, even once the change is undone."""
+        now, unlike = self.take(self.recipe), object()
+        return replace(
+            self,
+            of_process=self.of_process if now and now.of_process == self.of_process else unlike,
+            of_session=self.of_session if now and now.of_session == self.of_session else unlike,
+        )
+
 
 @dataclass(eq=False)
 class Wish:

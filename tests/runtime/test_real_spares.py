@@ -1,11 +1,15 @@
 """Spares of real agents: what their model is told, and what an unused one leaves."""
 
+import psutil
 import pytest
 
-from langgraph_acp import ACPLimits, ACPNode, ACPPool, default_registry
+from langgraph_acp import ACPLimits, ACPNode, ACPPool, acp_subgraph, default_registry
 from langgraph_acp.agents.provider import SessionSetup
+from langgraph_acp.protocol.v1 import RPCError
+from langgraph_acp.runtime import loop
 from langgraph_acp.runtime.spares import Reading, Recipe
 from tests.lab.lab import AGENTS
+from tests.support.graphs import answer, embed, say
 from tests.support.lab_tools import make_repository, sent_to_model, write
 from tests.support.repositories import git
 from tests.support.waiting import eventually
@@ -38,6 +42,16 @@ def waiting_spare(pool):
     eventually(lambda: pool.stats().spare and not pool.stats().closing, timeout=90)
     [slot] = pool._state._slots
     return slot.process
+
+
+def kill_program_behind(process, name):
+    """Returns once the adapter knows: it has reaped its child, and read its pipes since."""
+    adapter = psutil.Process(process.connection._transport._process.pid)
+    next(child for child in adapter.children(recursive=True) if child.name() == name).kill()
+    eventually(lambda: not adapter.children())
+    for _ in range(2):
+        with pytest.raises(RPCError, match="-32601"):
+            loop.submit(process.connection.request("x/ping", {})).result()
 
 
 def told(lab, node):
@@ -94,6 +108,62 @@ def test_all_that_claude_is_told_at_the_start_is_watched(agent, lab, workdir, ru
     assert reading(agent, workdir) != before
 
 
+@pytest.mark.parametrize(
+    ("agent", "settings", "text", "named"),
+    [
+        (
+            "codex",
+            "work/.codex/config.toml",
+            "model_instructions_file = 'p.md'",
+            "work/.codex/p.md",
+        ),
+        ("codex", "home/.codex/config.toml", '[agents.a]\nconfig_file = "~/a.toml"', "home/a.toml"),
+        (
+            "claude",
+            "home/.claude/settings.json",
+            {"autoMemoryDirectory": "~/m"},
+            "home/m/MEMORY.md",
+        ),
+        (
+            "gemini",
+            "home/.gemini/settings.json",
+            {"any": "r\u00e8gles"},
+            "home/.gemini/r\u00e8gles",
+        ),
+    ],
+)
+def test_a_file_that_settings_name_is_watched(agent, lab, workdir, settings, text, named):
+    lab.use(agent)
+    write(workdir.parent / settings, text)
+    write(workdir.parent / named, "old")
+    before = reading(agent, workdir, trust_workspace=True)
+    assert reading(agent, workdir, trust_workspace=True) == before
+
+    write(workdir.parent / named, "newer")
+
+    assert reading(agent, workdir, trust_workspace=True) != before
+
+
+@pytest.mark.parametrize("agent", ["gemini", "qwen"])
+def test_the_variables_in_the_home_folder_are_watched(agent, lab, workdir):
+    before = reading(lab.use(agent), workdir)
+
+    write(lab.home / ".env", "TENANT=new")
+
+    assert reading(agent, workdir) != before
+
+
+@pytest.mark.parametrize("agent", ["claude"])
+def test_claude_in_a_worktree_follows_the_main_checkout(agent, lab, workdir, rule):
+    git(workdir, "worktree", "add", tree := workdir.parent / "tree")
+    before = reading(lab.use(agent), tree, trust_workspace=True)
+    write(workdir / ".claude/skills/s/SKILL.md", "new")
+    with_skill = reading(agent, tree, trust_workspace=True)
+    git(workdir, "config", "user.name", "Another Name")
+
+    assert before != with_skill != reading(agent, tree, trust_workspace=True)
+
+
 def test_claude_serves_no_other_budget(lab, workdir):
     first, same, other = (reading(lab.use("claude"), workdir, cost_left=n) for n in (5, 5, 4))
 
@@ -124,3 +194,16 @@ def test_a_session_opened_ahead_serves_or_leaves_nothing(agent, lab, pool, workd
     pool.close()
     assert unused and list(lab.home.rglob(f"*{ahead}.jsonl"))
     assert list(lab.home.rglob(f"*{unused}*")) == []
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_sessions_outlive_the_program_behind_their_adapter(agent, lab, pool, workdir):
+    graph = embed(acp_subgraph(lab.use(agent), pool=pool, cwd=workdir))
+    say(graph, "token-a [[say hi]]")
+    eventually(lambda: pool.stats().spare, timeout=90)
+    idle, spare = pool._state._slots
+    kill_program_behind(idle.process, agent)
+    kill_program_behind(spare.process, agent)
+
+    assert answer(say(graph, "[[say new]]", "2")) == "new"
+    assert answer(say(graph, "[[recall]]")) == "recall: token-a"

@@ -18,6 +18,7 @@ from langgraph_acp import (
     Bubblewrap,
     PrivateCopy,
     RemoteACPProvider,
+    StdioACPProvider,
     TrackedFolder,
     acp_subgraph,
 )
@@ -113,10 +114,12 @@ def test_it_serves_no_folder_that_was_made_again(call, spare_for, workdir):
     assert pid(call()) != spare
 
 
-@pytest.mark.parametrize("changed", ["../AGENTS.md", "docs/deep style.txt", "later.md", "real.md"])
+@pytest.mark.parametrize(
+    "changed", ["../AGENTS.md", "docs/deep style.txt", "later.md", "real.md", "docs/@acme/rules.md"]
+)
 def test_it_goes_once_instructions_have_changed(call, spare_for, scripted, workdir, changed):
     write(workdir / "real.md", "See @docs/a.md, and (@later.md). Mail me@example.com or @/.")
-    write(workdir / "docs/a.md", "@../AGENTS.md @deep\\ style.txt")
+    write(workdir / "docs/a.md", "@../AGENTS.md @deep\\ style.txt @./@acme/rules.md")
     write(workdir / "docs/deep style.txt", "old")
     (workdir / "AGENTS.md").symlink_to("real.md")
     spare = spare_for()
@@ -124,6 +127,21 @@ def test_it_goes_once_instructions_have_changed(call, spare_for, scripted, workd
 
     assert pid(call()) != spare
     eventually(lambda: spare not in scripted.alive())
+
+
+def test_it_goes_if_instructions_came_as_it_started_and_went_again(scripted, pool, workdir):
+    class Disturbed(StdioACPProvider):
+        async def connect(self, launch):
+            if len(scripted.pids) == 1:
+                write(workdir / "AGENTS.md", "only for a moment")
+            return await super().connect(launch)
+
+    node = ACPNode(Disturbed(name="scripted", command=scripted.command), pool=pool, cwd=workdir)
+    node.invoke("hello")
+    eventually(lambda: pool.stats().spare)
+    (workdir / "AGENTS.md").unlink()
+
+    assert pid(node.invoke("[[session]]")) != scripted.pids[1]
 
 
 def test_other_files_and_tools_and_limits_are_no_obstacle(call, spare_for, workdir, add, sums):

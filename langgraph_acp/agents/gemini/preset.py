@@ -104,7 +104,8 @@ class Gemini(GeminiReplies, GeminiSessions, GeminiInSandbox, StdioACPProvider):
     def read_at_start(self, setup: SessionSetup, launch: Launch) -> list[Path]:
         names = [f".gemini/{name}" for name in self.settings_files]
         of_folders = at_and_above([setup.cwd], [*names, ".env"])
-        return [*super().read_at_start(setup, launch), *of_folders]
+        of_user = gemini_home(launch.env).with_name(".env")
+        return [*super().read_at_start(setup, launch), *of_folders, of_user]
 
     def as_text(self, text: str, setup: SessionSetup) -> str:
         is_command = text.lstrip("\ufeff").lstrip().startswith("$")

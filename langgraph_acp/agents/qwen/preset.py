@@ -13,7 +13,7 @@ from ...protocol.values import JSONObject, as_text, dig
 from ...transport.connection import Connection
 from ..gemini_family.guard import guarded, hidden_globs, reported
 from ..gemini_family.memory import setting
-from ..own_folder import own_folder
+from ..own_folder import home_folder, own_folder
 from ..provider import ZERO_WIDTH_SPACE, Launch, SessionSetup
 from ..stdio_provider import StdioACPProvider
 from . import folder, settings, tools
@@ -87,7 +87,8 @@ class Qwen(QwenReplies, PortableQwen, QwenInSandbox, StdioACPProvider):
     def read_at_start(self, setup: SessionSetup, launch: Launch) -> list[Path]:
         # It rewrites this file as it starts. Its name changes with what we put into it.
         ours = Path(launch.env["QWEN_CODE_SYSTEM_SETTINGS_PATH"])
-        return [path for path in super().read_at_start(setup, launch) if path != ours]
+        paths = (*super().read_at_start(setup, launch), home_folder(launch.env) / ".env")
+        return [path for path in paths if path != ours]
 
     async def copy_session(self, connection: Connection, params: JSONObject) -> str | None:
         # A session keeps only its last writer's turns, so two processes must never share one.
