@@ -168,6 +168,18 @@ def bytes_read(first, turns, durability=None, **options):
     return counting.read
 
 
+def read_with_a_grant(turns):
+    """By a turn that repeats a command, which was approved for the thread that many turns ago."""
+    with ACPPool() as pool:
+        graph = _embedded(InMemorySaver(serde=(counting := _Counting())), pool=pool)
+        graph.invoke(*turn("asks 1", 0))
+        graph.invoke(Command(resume={"type": "approve", "scope": "thread"}), _THREAD)
+        for _ in range(turns):
+            counting.read = 0
+            graph.invoke(*turn(f"{'x' * 1000}\nasks 1", 0))
+    return counting.read
+
+
 def late_turn():
     for name, first, options in (
         ('`output="key"`', "hello", {"output": "key"}),
@@ -181,3 +193,6 @@ def late_turn():
         large, small = (bytes_read(first, turns, **options) for turns in (200, 20))
         measure = f"Read by a turn after 200 turns of another node, {name}"
         yield at_most(12, measure, megabytes(large), f"{megabytes(small)} after 20", large / small)
+    large, small = map(read_with_a_grant, (200, 20))
+    measure = 'Read by a turn 200 turns after an approval with `"scope": "thread"`'
+    yield at_most(12, measure, megabytes(large), f"{megabytes(small)} after 20", large / small)

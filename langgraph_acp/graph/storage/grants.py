@@ -1,6 +1,6 @@
 """The calls that a person has approved for the rest of a thread's branch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...compat.run import Run
 from ...protocol.values import JSONObject
@@ -30,12 +30,25 @@ class Grant(Stored):
         return fields  # there were none
 
 
+@dataclass(frozen=True, kw_only=True)
+class Landmark(Stored):
+    """A checkpoint of the graph that is known to have a grant in its past."""
+
+    channel = "landmark"
+
+    checkpoint: str
+    who: str | None = None
+
+    from_format_1 = staticmethod(Grant.from_format_1)
+
+
 class Grants:
     """Those for one call, on any of the thread's branches."""
 
     def __init__(self, run: Run, thread_id: str, call: str) -> None:
         self._run, self._thread_id = run, thread_id
         self._records = SavedRecords(Grant, run.saver, thread_id, call) if run.saver else None
+        self._landmarks = SavedRecords(Landmark, run.saver, thread_id, call) if run.saver else None
 
     async def add(self, io: Effects, who: str | None) -> None:
         run, is_unsaved = self._run, not self._run.saves_each_step
@@ -45,10 +58,20 @@ class Grants:
         if self._records:
             await self._records.write(io, grant)
 
-    async def on_this_branch(self, io: Effects) -> Grant | None:
-        if self._records:
-            lineage = Lineage(self._run, self._thread_id, io)
-            async for grant in self._records.history(io):
-                if await lineage.passage(grant) in ("passed", "unmoved"):
-                    return grant
+    async def on_this_branch(self, io: Effects) -> Grant | Landmark | None:
+        """Each use leaves a landmark, so that the next need not walk back to the approval."""
+        if not (self._records and self._landmarks):
+            return None
+        lineage, start = Lineage(self._run, self._thread_id, io), self._run.start_id
+        landmark = await self._landmarks.latest(io)
+        if landmark and await lineage.comes_from(landmark.checkpoint):
+            if start and start != landmark.checkpoint:
+                await self._landmarks.write(io, replace(landmark, checkpoint=start))
+            return landmark
+        async for grant in self._records.history(io):
+            passage = await lineage.passage(grant)
+            if passage == "passed" and start and start > grant.origin:
+                await self._landmarks.write(io, Landmark(checkpoint=start, who=grant.who))
+            if passage in ("passed", "unmoved"):
+                return grant
         return None

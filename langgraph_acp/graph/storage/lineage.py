@@ -13,6 +13,7 @@ import re
 from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import islice
+from math import isqrt
 from typing import Any, Literal, Protocol
 from uuid import UUID
 
@@ -96,6 +97,13 @@ class Lineage:
         is_unmoved = all(step.source in ("fork", "update") for step in islice(self._branch, since))
         return "unmoved" if is_unmoved else "passed"
 
+    async def comes_from(self, checkpoint_id: str) -> bool:
+        """Whether the run started at that checkpoint, or is known to descend from it."""
+        if (start := self._run.start_id) is None or start <= checkpoint_id:
+            return start == checkpoint_id
+        since = await self._branch_since(start, checkpoint_id)
+        return bool(since) and self._branch[since - 1].parent_id == checkpoint_id
+
     async def _is_far(self, start: str, origin: str) -> bool:
         ancestor = await self._ancestor(start)
         has_moved = ancestor is not None and ancestor.source in _STEPS
@@ -131,16 +139,21 @@ class Lineage:
         return not own.isdisjoint(now.versions) and await self._leads_through(end, record)
 
     async def _first_after(self, origin: str, later: _Ancestor) -> _Ancestor:
-        """Bisects the ids up to a later one, since a saver lists only backwards."""
-        low = UUID(origin).int
-        while (later.parent_id or "") > origin and UUID(later.id).int - low > _ONE_TICK:
-            middle = (low + UUID(later.id).int + 1) // 2
-            before = {"configurable": {"checkpoint_id": str(UUID(int=middle))}}
+        """Bisects the ids up to a later one, since a saver lists only backwards.
+
+        A run may end a millisecond or a day after its turn, so the middle is the geometric one.
+        """
+        zero, low = UUID(origin).int, _ONE_TICK
+        while (later.parent_id or "") > origin and (high := UUID(later.id).int - zero) > low:
+            middle = isqrt(low * high) + _ONE_TICK
+            before = {"configurable": {"checkpoint_id": str(UUID(int=zero + middle))}}
             found = await self._listed(before=before, limit=1)
-            if found and found[0].checkpoint["id"] > origin:
+            if not found or found[0].checkpoint["id"] <= origin:
+                low = middle
+            elif found[0].checkpoint["id"] < later.id:
                 later = _ancestor(found[0])
             else:
-                low = middle
+                break
         return later
 
     async def _branch_since(self, start: str, origin: str) -> int:

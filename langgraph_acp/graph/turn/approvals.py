@@ -17,7 +17,7 @@ from ...protocol.v1 import approval, rejection
 from ...protocol.values import JSONObject, digest
 from ...runtime.live_turn import HeldRequest
 from ...sessions.question import PLAN, Question
-from ..storage.grants import Grant, Grants
+from ..storage.grants import Grant, Grants, Landmark
 from .context import TurnContext
 from .take_answer import answered, decision, resolved
 
@@ -152,7 +152,7 @@ class Approvals:
         address = self._node.placement.address
         return self._binding.grants(digest([address, folder, key])) if key else None
 
-    async def _standing_grant(self, held: HeldRequest, call: ToolCall) -> Grant | None:
+    async def _standing_grant(self, held: HeldRequest, call: ToolCall) -> Grant | Landmark | None:
         grants = await self._grants(held, call)
         return await grants.on_this_branch(self._io) if grants else None
 

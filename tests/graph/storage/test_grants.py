@@ -47,6 +47,23 @@ def test_it_outlasts_a_restart_and_a_rewind_takes_it_back(node, saver, session):
         assert decisions(graph.invoke({"messages": "Forth"}, after)) == [("approve", "scope")]
 
 
+def test_a_late_turn_does_not_read_back_to_the_approval(node, saver):
+    graph, read, get = embed(node(), saver), [], saver.get_tuple
+    say(graph, "Hello")
+    before = graph.get_state(thread()).config
+    say(graph, "[[run pytest]]")
+    reply(graph, ALWAYS)
+    for _ in range(12):
+        say(graph, "[[run pytest]]")
+    saver.get_tuple = lambda config: read.append(config) or get(config)
+
+    state = say(graph, "[[run pytest]]")
+
+    assert len(read) < 12 and facts(state)["permissions"][0]["who"] == "Ana"
+    graph.invoke({"messages": "Back"}, before)
+    assert shown(say(graph, "[[run pytest]]")) == "pytest"
+
+
 def test_it_covers_edits_of_that_file_while_the_path_leads_there(graph, workdir, tmp_path):
     say(graph, "[[edit a.py]]")
     reply(graph, ALWAYS)
