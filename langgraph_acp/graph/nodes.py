@@ -88,7 +88,8 @@ async def prompt(node: NodeRun, state: PrivateState) -> dict[str, Any]:
         await return_to_folder(node, turn, binding.current)
         return await TurnFollower(TurnContext(node, turn, binding, parked, budget)).resume(results)
     deliver_results(turn, results, {})
-    return await session_lost(node, turn)
+    turn.pause = None
+    return session_lost(await node.paused(turn))
 
 
 def after_prompt(state: PrivateState) -> str | list[Send]:

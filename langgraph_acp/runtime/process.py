@@ -229,11 +229,11 @@ class AgentProcess:
         self._last_message_id, self.turn = turn.transcript.last_message_id, None
         self._has_waited = True
 
-    def has_dropped_session(self, turn: LiveTurn) -> bool:
-        """Whether it lost the session before the prompt. An adapter outlives its own program."""
-        cause = turn.ending.__cause__ if isinstance(turn.ending, ACPError) else None
+    def has_dropped_session(self, reply: Reply) -> bool:
+        """Whether it says so of a session that has waited. An adapter outlives its own program."""
+        cause = reply.__cause__ if isinstance(reply, ACPError) else None
         is_gone = isinstance(cause, RPCError) and self.provider.diagnose(cause) == "gone"
-        return is_gone and self._has_waited and not turn.transcript.is_heard
+        return is_gone and self._has_waited
 
     def take_strays(self) -> list[JSONObject]:
         """The updates that have come since the last turn."""

@@ -106,15 +106,21 @@ class Slot:
         """
         async with self._lock:
             with anyio.move_on_after(seconds) as self._opening:
-                if self.state != "closing":
+                while self.state != "closing":
                     spare = await self._take_up_spare(reading)
                     process = spare or await self._process_for(provider, setup, target)
                     if restore and not process.is_warm_for(target):
                         await restore(process)
                     opened = await process.open(target)
                     self.session_id = process.session_id
-                    await process.configure(setup)
-                    return opened
+                    try:
+                        await process.configure(setup)
+                        return opened
+                    except ACPError as error:
+                        if not process.has_dropped_session(error):
+                            raise
+                    with anyio.CancelScope(shield=True):
+                        await process.close()
             if self.state == "closing":
                 raise ACPError("The pool was closed while it started. Run the graph again.")
             raise ACPTimeoutError(

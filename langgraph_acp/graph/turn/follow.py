@@ -13,8 +13,6 @@ from ...protocol.values import JSONObject, text_block
 from ...runtime import loop
 from ...runtime.live_turn import HeldRequest
 from ...sessions.question import Question
-from ...sessions.turn_state import TurnState
-from ..invocation.invocation import NodeRun
 from ..opening.session import OpenSession
 from ..state.accounts import account, outcome
 from ..state.schemas import TOOLS_HEARD
@@ -91,9 +89,9 @@ class TurnFollower:
             if live.ending is None:
                 self._steering.inject()
                 await self._wait_for_mail()
-            elif self._process.has_dropped_session(live):
+            elif self._process.has_dropped_session(live.ending) and not live.transcript.is_heard:
                 await self._io.wait(loop.submit(self._process.close()))
-                return await session_lost(self._node, turn)
+                return session_lost(await self._node.paused(turn))
             elif (follow_up := await self._ending.follow_up()) is not None:
                 await self._send([*map(text_block, follow_up)])
             else:
@@ -202,11 +200,10 @@ class TurnFollower:
         return update | outcome(self._turn)
 
 
-async def session_lost(node: NodeRun, turn: TurnState) -> dict[str, Any]:
+def session_lost(stored_turn: JSONObject) -> dict[str, Any]:
     """The update that sends the graph back to `open_session`."""
-    turn.pause = None
     lost = account(lost="The agent no longer waits at this step, so its session is opened again.")
-    return {"acp_turn": await node.paused(turn)} | TOOLS_HEARD | lost
+    return {"acp_turn": stored_turn} | TOOLS_HEARD | lost
 
 
 def _refuse_to_wait(events: list[Event]) -> None:

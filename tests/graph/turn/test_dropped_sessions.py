@@ -22,6 +22,15 @@ async def test_so_does_an_async_run(node, scripted):
     assert answer(await graph.ainvoke({"messages": "[[recall]]"}, config)) == "recall: token-a"
 
 
+def test_so_does_a_turn_that_first_changes_a_setting(node, scripted):
+    scripted.configure(options={"model": ["small", "large"]})
+    graph = embed(node(model=lambda state: "large" if len(state["messages"]) > 1 else "small"))
+    say(graph, "token-a [[say hi]] [[drop]]")
+
+    assert answer(say(graph, "[[recall]]")) == "recall: token-a"
+    assert scripted.methods.count("session/set_config_option") == len(scripted.pids) == 2
+
+
 def test_an_agent_that_always_says_so_is_tried_only_once_more(node, scripted):
     graph = embed(node())
     say(graph, "[[say hi]]")
