@@ -1,6 +1,5 @@
 """Tells whether the files that an agent reads as it starts have changed since."""
 
-import json
 import os
 import re
 import stat
@@ -15,7 +14,6 @@ MOST_FILES = 5000  # for more, looking would cost the time that a spare saves
 _LONGEST_TEXT = 2**20
 _NOT_LOADED = frozenset({".git", "node_modules", "__pycache__", ".venv"})
 _IMPORT = re.compile(r"@((?:\\ |[^\s#\0])+)")
-_QUOTED = re.compile(r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'""")
 _CLOSING_MARK = re.compile(r"""[`*_)\]>"'.,;:!?]""")
 
 Stamp = tuple[int, ...] | None
@@ -43,13 +41,12 @@ def at_and_above(folders: Iterable[str], names: Iterable[str]) -> list[Path]:
 
 
 def stamps(paths: Iterable[Path], env: Mapping[str, str]) -> dict[str, Stamp] | None:
-    """Of the files, of all in the folders, and of what their settings name or Markdown imports.
+    """Of the files, of all that is in the folders, and of whatever their Markdown might import.
 
     `None` if that is too much to keep track of.
     """
     found = dict[str, Stamp]()
     given = dict.fromkeys(map(str, paths))
-    given |= dict.fromkeys(named for path in given for named in _named_files(path, env))
     waiting, opened = [(path, False) for path in given], set[tuple[str, bool]]()
     while waiting:
         path, is_imported = waiting.pop()
@@ -59,7 +56,9 @@ def stamps(paths: Iterable[Path], env: Mapping[str, str]) -> dict[str, Stamp] | 
         if current is None:
             continue
         is_text = (is_imported or _may_import(path, given)) and os.path.isfile(path)
-        if not is_text and (is_imported or not os.path.isdir(path)):
+        # As a folder, `.env` is a virtual environment, and no file of variables.
+        is_folder = not is_imported and os.path.isdir(path) and os.path.basename(path) != ".env"
+        if not (is_text or is_folder):
             continue
         real = os.path.realpath(path)
         if (visit := (real, is_text)) in opened:
@@ -76,19 +75,6 @@ def stamps(paths: Iterable[Path], env: Mapping[str, str]) -> dict[str, Stamp] | 
             names = [expanded(name, env) for name in _imports(path)]
             waiting += ((os.path.join(start, name), True) for start in starts for name in names)
     return found
-
-
-def _named_files(path: str, env: Mapping[str, str]) -> Iterator[str]:
-    """Each string in a settings file may be the path of a prompt, or of more settings."""
-    if not (path.endswith((".json", ".jsonc", ".toml")) and os.path.isfile(path)):
-        return
-    with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
-        for quoted in dict.fromkeys(_QUOTED.findall(file.read(_LONGEST_TEXT))):
-            with suppress(ValueError):
-                name = json.loads(quoted) if quoted.startswith('"') else quoted[1:-1]
-                named = os.path.join(os.path.dirname(path), expanded(name, env))
-                if os.path.isfile(named):
-                    yield named
 
 
 def _may_import(path: str, given: Container[str]) -> bool:

@@ -124,12 +124,6 @@ def test_all_that_claude_is_told_at_the_start_is_watched(agent, lab, workdir, ru
             {"autoMemoryDirectory": "~/m"},
             "home/m/MEMORY.md",
         ),
-        (
-            "gemini",
-            "home/.gemini/settings.json",
-            {"any": "r\u00e8gles"},
-            "home/.gemini/r\u00e8gles",
-        ),
     ],
 )
 def test_a_file_that_settings_name_is_watched(agent, lab, workdir, settings, text, named):
@@ -142,6 +136,29 @@ def test_a_file_that_settings_name_is_watched(agent, lab, workdir, settings, tex
     write(workdir.parent / named, "newer")
 
     assert reading(agent, workdir, trust_workspace=True) != before
+
+
+@pytest.mark.parametrize("agent", ["codex"])
+def test_a_file_that_a_server_writes_to_is_not(agent, lab, workdir):
+    lab.use(agent)
+    write(log := lab.home / "server.log", "")
+    write(lab.home / ".codex/config.toml", f'[mcp_servers.s]\ncommand = "s"\nargs = ["{log}"]')
+    before = reading(agent, workdir)
+
+    write(log, "started")
+
+    assert reading(agent, workdir) == before
+
+
+@pytest.mark.parametrize("agent", ["gemini", "qwen"])
+def test_nor_is_a_virtual_environment_called_env(agent, lab, workdir):
+    lab.use(agent)
+    write(lab.home / ".env/pyvenv.cfg", "")
+    before = reading(agent, workdir)
+
+    write(lab.home / ".env/lib/new.py", "")
+
+    assert reading(agent, workdir) == before
 
 
 @pytest.mark.parametrize("agent", ["gemini", "qwen"])

@@ -28,7 +28,7 @@ from .profile import filesystem, hides_files
 from .replies import CodexReplies
 from .sandbox import CodexInSandbox
 from .sessions import CodexSessions
-from .user_config import codex_home, given_config, merged, user_config
+from .user_config import codex_home, given_config, merged, named_files, user_config
 
 _LAUNCHER = Path(__file__).with_name("launcher.mjs")
 _PROFILE = "langgraph-acp-read-only"
@@ -52,7 +52,6 @@ _WHILE_FILES_ARE_HIDDEN = (
     "`with_additional_permissions`, and list what else the command must read and write."
 )
 _DEFAULT_BYTES = 32 * 2**10
-_PROMPT_FILES = ("model_instructions_file", "experimental_compact_prompt_file")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,10 +137,9 @@ class Codex(CodexReplies, CodexSessions, CodexInSandbox, StdioACPProvider):
         return [*super().read_at_start(setup, launch), *of_folders]
 
     def seen_by_new_session(self, setup: SessionSetup, launch: Launch) -> object:
-        config = user_config(launch.env, setup.cwd if setup.trust_workspace else None)
-        named = (config.get(key) for key in _PROMPT_FILES)
-        prompts = (codex_home(launch.env) / Path(name).expanduser() for name in named if name)
-        return stamps([*project_docs(setup, config), *prompts], launch.env)
+        trusted = setup.cwd if setup.trust_workspace else None
+        docs = project_docs(setup, user_config(launch.env, trusted))
+        return stamps([*docs, *named_files(launch.env, trusted)], launch.env)
 
     def spell_config(self, config: Mapping[str, Value]) -> Mapping[str, Value]:
         # The adapter's own `read-only` reads the whole disk.
