@@ -30,8 +30,5 @@ def many_secrets():
 
         opening(_FEW)(0)
         a, b, ratio = side_by_side(opening(_MANY), opening(_FEW), 15)
-    measure = (
-        f"Opening a session with {_MANY} secrets "
-        "(the host's CPU time for a first turn, with new secrets of 40 characters; 15 pairs)"
-    )
+    measure = f"Opening a session with {_MANY} secrets"
     yield at_most(12, measure, ms(a), f"{ms(b)}, with {_FEW}", ratio)

@@ -28,10 +28,7 @@ def added_time():
                 return collected(run) if chunks > 10 else run
 
             a, b, ratio = side_by_side(*map(side, graphs), rounds)
-            measure = (
-                f"A warm turn of {chunks:,} chunks on a remote agent "
-                f"(a WebSocket on loopback, with a message for each chunk; {rounds} pairs)"
-            )
+            measure = f"A warm turn of {chunks:,} chunks on a remote agent"
             yield at_most(limit, measure, ms(a), f"{ms(b)}, the same agent on stdio", ratio)
 
 

@@ -24,10 +24,7 @@ def on_codex():
 
 def _first_token(name):
     agent = name.lower()
-    measure = (
-        f"The first token of a fresh session on {name}, with a spare (from `stream`, in a "
-        f"repository of 100 files, once the spare is at rest; {_ROUNDS} pairs)"
-    )
+    measure = f"The first token of a fresh session on {name}, with a spare"
     if not has_agent(agent):
         yield Row(measure, "not run", needs(agent), "", f"at least {_TARGET}x as fast", False)
         return

@@ -33,8 +33,5 @@ def steered_messages():
                 return time.perf_counter() - started
 
             a, b, ratio = side_by_side(as_turns, steered, 5)
-            measure = (
-                f"A turn steered {count} times "
-                "(each message is sent once the agent has answered the one before; 5 pairs)"
-            )
+            measure = f"A turn steered {count} times"
             yield faster(1, measure, ms(b), f"{ms(a)}, a warm turn for each message", ratio)
